@@ -1,0 +1,1 @@
+"""Follows a needed fact through the graph and names the operation that lost it."""

@@ -1,0 +1,58 @@
+"""The one question that attribution asks of a text: does it give this fact?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol
+
+from memtrace_plugin.attribution.diagnosis import Tokens
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A short text, or the lines of a long one that bear on the question."""
+
+    id: str
+    """Unique in its shortlist. Variables that hold the same words share one passage."""
+    kind: str
+    """`message` for what was said, `answer` for the answer under diagnosis, else the variable's kind."""
+    text: str
+    speaker: str | None = None
+    time: datetime | None = None
+    follows: str = ""
+    """For a message, the one before it, which a short reply needs to make sense."""
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """The few texts that decide a case."""
+
+    question: str
+    expected: str
+    facts: tuple[str, ...]
+    """The parts of the expected answer. Each is followed on its own."""
+    passages: tuple[Passage, ...]
+
+
+@dataclass(frozen=True)
+class Reading:
+    probability: float
+    """That the passage gives the fact, as an answer to the question."""
+    quote: str = ""
+    """The words of the passage that give it."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    by_passage: Mapping[tuple[int, str], Reading]
+    """By index into `Shortlist.facts` and passage id. A pair that is left out keeps the local probe's reading."""
+    tokens: Tokens = field(default_factory=Tokens)
+    notes: tuple[str, ...] = ()
+    """Sentences for the diagnosis's `basis`, such as why a reply was not used."""
+
+
+class Probe(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def read(self, shortlist: Shortlist) -> Readings: ...
