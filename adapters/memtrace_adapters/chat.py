@@ -1,0 +1,74 @@
+"""Chat messages as text, and the rule that keeps one model call from being recorded twice."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+_claimed: ContextVar[bool] = ContextVar("memtrace_claimed", default=False)
+
+
+@contextmanager
+def claimed() -> Iterator[None]:
+    """Tell the adapters of model clients that the caller records the model calls made in this block."""
+    token = _claimed.set(True)
+    try:
+        yield
+    finally:
+        _claimed.reset(token)
+
+
+def is_claimed() -> bool:
+    """Whether another adapter records the model call that is about to be made."""
+    return _claimed.get()
+
+
+def field(item: Any, name: str) -> Any:
+    """A field of a message or block, which apps pass as a mapping or as the client's own object."""
+    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+
+
+def text_of(content: Any) -> str:
+    """The words in a message's content: a string, or blocks in OpenAI's or AgentScope's form."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    blocks = content if isinstance(content, list | tuple) else [content]
+    return "\n".join(text for block in blocks if (text := _block_text(block)))
+
+
+def _block_text(block: Any) -> str:
+    if isinstance(block, str):
+        return block
+    kind = field(block, "type")
+    if isinstance(text := field(block, "text") or field(block, "refusal"), str):
+        return text
+    if kind in ("tool_use", "tool_call"):
+        return f"{field(block, 'name')}({field(block, 'input')})"
+    if kind == "tool_result":
+        return text_of(field(block, "output") or field(block, "content"))
+    if kind == "hint":
+        return text_of(field(block, "hint"))
+    # Reasoning is not sent back to the model, and media would be megabytes of base64.
+    return "" if kind in (None, "text", "thinking") else f"[{kind}]"
+
+
+def words(message: Any) -> str:
+    """All that an OpenAI-style message says, its tool calls included."""
+    functions = (field(call, "function") for call in field(message, "tool_calls") or ())
+    calls = [f"{field(function, 'name')}({field(function, 'arguments')})" for function in functions if function]
+    return "\n".join(part for part in (text_of(field(message, "content")), *calls) if part)
+
+
+def speaker(message: Any) -> str:
+    """Who an OpenAI-style message is from."""
+    return str(field(message, "name") or field(message, "role"))
+
+
+def line(speaker: str, text: str) -> str:
+    """One message as it stands in a prompt or a window."""
+    return f"{speaker}: {text}"
+
+
+def render(messages: Iterable[Any]) -> str:
+    """OpenAI-style messages as the text of one prompt."""
+    return "\n".join(line(speaker(message), words(message)) for message in messages)

@@ -1,0 +1,133 @@
+"""What the adapters of one app tell each other, so that one turn is one connected graph.
+
+An app that calls a memory system and a model client by hand passes bare strings between them. Here a message is
+recognised when a second adapter meets it, and a retrieval when its hits turn up in a prompt.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import memtrace_plugin as memtrace
+from memtrace_adapters import chat
+
+if TYPE_CHECKING:
+    from memtrace_plugin.recording.recorder import Handle
+
+_KEPT_MESSAGES = 4096
+_KEPT_RECALLS = 64
+
+
+@dataclass(slots=True)
+class _Heard:
+    handle: Handle
+    readers: set[str] = field(default_factory=set)
+
+
+@dataclass(slots=True, eq=False)
+class Recall:
+    """A retrieval whose result the app holds."""
+
+    query: Handle | None
+    context: Handle
+    hits: Sequence[Handle]
+    answered: bool = False
+
+    def shows_in(self, text: str) -> bool:
+        """Whether any of its hits stands in `text`."""
+        return any(hit.text and hit.text in text for hit in self.hits)
+
+    def asks(self, text: str) -> bool:
+        """Whether its query stands in `text`."""
+        return bool(self.query and self.query.text and self.query.text in text)
+
+
+_lock = threading.Lock()
+_heard: OrderedDict[tuple[str | None, str], _Heard] = OrderedDict()
+_recent: deque[Recall] = deque(maxlen=_KEPT_RECALLS)
+# A tuple, since a list would be shared by all the tasks that inherit it, and so by their users.
+_own: ContextVar[tuple[Recall, ...]] = ContextVar("memtrace_recalls", default=())
+
+
+def heard(handle: Handle, *, reader: str = "host") -> None:
+    """Offer a message or an answer to the other adapters."""
+    with _lock:
+        _heard.pop((handle.scope, handle.text), None)
+        _heard[handle.scope, handle.text] = _Heard(handle, {reader})
+        if len(_heard) > _KEPT_MESSAGES:
+            _heard.popitem(last=False)
+
+
+def known(text: str, *, scope: str | None, reader: str = "memory", earlier: bool = False) -> Handle | None:
+    """The variable that an adapter has made for these words.
+
+    Words that one reader meets twice were said twice, unless it knows them to be from an `earlier` turn.
+    """
+    with _lock:
+        found = _heard.get((scope, text))
+        if found is None or (reader in found.readers and not earlier):
+            return None
+        found.readers.add(reader)
+        return found.handle
+
+
+def message(role: str, text: str, *, scope: str | None, speaker: str | None = None, earlier: bool = False) -> Handle:
+    """The variable for a message that a memory system was given: the host's own, else a new one."""
+    if handle := known(text, scope=scope, earlier=earlier):
+        return handle
+    handle = memtrace.variable("message", text, scope=scope, speaker=speaker or role, attributes={"role": role})
+    heard(handle, reader="memory")
+    return handle
+
+
+def messages(given: Any, *, scope: str | None) -> list[Handle]:
+    """Variables for a string, one OpenAI-style message or a list of them, which may repeat earlier turns."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    listed = [{"role": "user", "content": item} if isinstance(item, str) else item for item in listed]
+    roles = [str(chat.field(item, "role")) for item in listed]
+    latest = max((place for place, role in enumerate(roles) if role == "user"), default=0)
+    return [
+        message(role, text, scope=scope, speaker=chat.speaker(item), earlier=place < latest)
+        for place, (role, item) in enumerate(zip(roles, listed, strict=True))
+        if (text := chat.words(item))
+    ]
+
+
+def recalled(query: Handle | None, context: Handle, hits: Sequence[Handle]) -> None:
+    """Offer a retrieval to whichever adapter sees the next prompt."""
+    recall = Recall(query, context, hits)
+    _own.set((*(earlier for earlier in _own.get()[-_KEPT_RECALLS:] if not earlier.answered), recall))
+    with _lock:
+        _recent.append(recall)
+
+
+def recalls_for(prompt: str, asked: str, *, scope: str | None) -> list[Recall]:
+    """The retrievals that were made for this prompt, whether or not their hits reached it.
+
+    `asked` is the prompt's last user message, and `scope` its person if the app has named one.
+    """
+
+    def same_person(recall: Recall) -> bool:
+        return scope is not None and recall.context.scope == scope
+
+    own = _own.get()
+    if fresh := [r for r in own if not r.answered and (same_person(r) or r.asks(asked) or r.shows_in(prompt))]:
+        # A server's thread may still hold a search that it made for somebody else.
+        person = fresh[-1].context.scope
+        return [r for r in fresh if r.context.scope == person or r.shows_in(prompt)]
+
+    # A search in a child task or a worker thread leaves nothing in this context, so it takes better evidence.
+    with _lock:
+        waiting = [r for r in _recent if not r.answered]
+    found = [r for r in waiting if (r.asks(asked) and same_person(r)) or r.shows_in(prompt)]
+    found = [r for r in found if scope is None or same_person(r)]
+    if len({r.context.scope for r in found}) == 1:
+        return found
+
+    # Some apps search once, and keep the result in the system prompt of a whole conversation.
+    return [r for r in own[-1:] if r.shows_in(prompt) and (scope is None or same_person(r))]
