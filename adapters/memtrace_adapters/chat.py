@@ -3,24 +3,43 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
-_claimed: ContextVar[bool] = ContextVar("memtrace_claimed", default=False)
+
+@dataclass(slots=True)
+class Call:
+    """The last model call in a claimed block, as its client saw it. A stream leaves only its request."""
+
+    request: dict[str, Any] | None = None
+    reply: str | None = None
+    usage: dict[str, int] | None = None
+    error: BaseException | None = None
+
+    def attributes(self) -> dict[str, Any]:
+        """What is known of the call, under the names that an operation gives it."""
+        model = (self.request or {}).get("model")
+        known = {"model": model, "request": self.request, "reply": self.reply, "usage": self.usage}
+        return {name: value for name, value in known.items() if value is not None}
+
+
+_claims: ContextVar[tuple[Call, ...]] = ContextVar("memtrace_claims", default=())
 
 
 @contextmanager
-def claimed() -> Iterator[None]:
+def claimed() -> Iterator[Call]:
     """Tell the adapters of model clients that the caller records the model calls made in this block."""
-    token = _claimed.set(True)
+    call = Call()
+    token = _claims.set((*_claims.get(), call))
     try:
-        yield
+        yield call
     finally:
-        _claimed.reset(token)
+        _claims.reset(token)
 
 
-def is_claimed() -> bool:
-    """Whether another adapter records the model call that is about to be made."""
-    return _claimed.get()
+def claims() -> tuple[Call, ...]:
+    """The claims on the model call that is about to be made, for the client's adapter to fill."""
+    return _claims.get()
 
 
 def field(item: Any, name: str) -> Any:

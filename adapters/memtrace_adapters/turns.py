@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -47,15 +48,55 @@ class Recall:
         return bool(self.query and self.query.text and self.query.text in text)
 
 
+@dataclass(slots=True, eq=False)
+class Turn:
+    """One reply of a host, which the tasks and threads that it starts all share."""
+
+    scope: str | None
+    recalls: list[Recall] = field(default_factory=list)
+    # While a tool runs: the model's call of it. Words that nobody said in the turn are then the model's.
+    author: Handle | None = None
+    said: dict[str, Handle] = field(default_factory=dict)
+
+
 _lock = threading.Lock()
 _heard: OrderedDict[tuple[str | None, str], _Heard] = OrderedDict()
 _recent: deque[Recall] = deque(maxlen=_KEPT_RECALLS)
 # A tuple, since a list would be shared by all the tasks that inherit it, and so by their users.
 _own: ContextVar[tuple[Recall, ...]] = ContextVar("memtrace_recalls", default=())
+_turn: ContextVar[Turn | None] = ContextVar("memtrace_turn", default=None)
+_sources: ContextVar[Sequence[Handle] | None] = ContextVar("memtrace_sources", default=None)
+
+
+@contextmanager
+def inside(turn: Turn) -> Iterator[Turn]:
+    """Gather the messages and retrievals of this block in `turn`."""
+    token = _turn.set(turn)
+    try:
+        yield turn
+    finally:
+        _turn.reset(token)
+
+
+def current() -> Turn | None:
+    """The host's reply that is under way."""
+    return _turn.get()
+
+
+@contextmanager
+def made_of(sources: Sequence[Handle]) -> Iterator[None]:
+    """Say that whatever a memory system is given in this block was pasted together from `sources`."""
+    token = _sources.set(sources)
+    try:
+        yield
+    finally:
+        _sources.reset(token)
 
 
 def heard(handle: Handle, *, reader: str = "host") -> None:
     """Offer a message or an answer to the other adapters."""
+    if turn := _turn.get():
+        turn.said[handle.text] = handle
     with _lock:
         _heard.pop((handle.scope, handle.text), None)
         _heard[handle.scope, handle.text] = _Heard(handle, {reader})
@@ -68,6 +109,8 @@ def known(text: str, *, scope: str | None, reader: str = "memory", earlier: bool
 
     Words that one reader meets twice were said twice, unless it knows them to be from an `earlier` turn.
     """
+    if (turn := _turn.get()) and text in turn.said:
+        return turn.said[text]
     with _lock:
         found = _heard.get((scope, text))
         if found is None or (reader in found.readers and not earlier):
@@ -80,13 +123,19 @@ def message(role: str, text: str, *, scope: str | None, speaker: str | None = No
     """The variable for a message that a memory system was given: the host's own, else a new one."""
     if handle := known(text, scope=scope, earlier=earlier):
         return handle
-    handle = memtrace.variable("message", text, scope=scope, speaker=speaker or role, attributes={"role": role})
+    if (turn := _turn.get()) and turn.author:
+        with memtrace.operation("other", name="tool argument", inputs=[turn.author], scope=scope) as operation:
+            handle = operation.output("other", text)
+    else:
+        handle = memtrace.variable("message", text, scope=scope, speaker=speaker or role, attributes={"role": role})
     heard(handle, reader="memory")
     return handle
 
 
 def messages(given: Any, *, scope: str | None) -> list[Handle]:
     """Variables for a string, one OpenAI-style message or a list of them, which may repeat earlier turns."""
+    if (sources := _sources.get()) is not None:
+        return list(sources)
     listed = given if isinstance(given, list | tuple) else [given]
     listed = [{"role": "user", "content": item} if isinstance(item, str) else item for item in listed]
     roles = [str(chat.field(item, "role")) for item in listed]
@@ -101,6 +150,9 @@ def messages(given: Any, *, scope: str | None) -> list[Handle]:
 def recalled(query: Handle | None, context: Handle, hits: Sequence[Handle]) -> None:
     """Offer a retrieval to whichever adapter sees the next prompt."""
     recall = Recall(query, context, hits)
+    if turn := _turn.get():
+        turn.recalls.append(recall)
+        return
     _own.set((*(earlier for earlier in _own.get()[-_KEPT_RECALLS:] if not earlier.answered), recall))
     with _lock:
         _recent.append(recall)
@@ -109,7 +161,8 @@ def recalled(query: Handle | None, context: Handle, hits: Sequence[Handle]) -> N
 def recalls_for(prompt: str, asked: str, *, scope: str | None) -> list[Recall]:
     """The retrievals that were made for this prompt, whether or not their hits reached it.
 
-    `asked` is the prompt's last user message, and `scope` its person if the app has named one.
+    `asked` is the prompt's last user message, and `scope` its person if the app has named one. The caller
+    sets `answered` on each, once the prompt has led to an answer.
     """
 
     def same_person(recall: Recall) -> bool:
