@@ -4,7 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
+
+from memtrace_plugin.recording import recorder
+from memtrace_plugin.recording.recorder import Variable
 
 
 @dataclass(slots=True)
@@ -91,3 +95,21 @@ def line(speaker: str, text: str) -> str:
 def render(messages: Iterable[Any]) -> str:
     """OpenAI-style messages as the text of one prompt."""
     return "\n".join(line(speaker(message), words(message)) for message in messages)
+
+
+def surroundings() -> tuple[str | None, str | None]:
+    """The experiment and the scope that a record made here would inherit."""
+    unrecorded = recorder.operation("other")
+    return unrecorded.experiment, unrecorded.scope
+
+
+def lasting_id(*parts: object) -> str:
+    """An id that every process of this experiment gives to the variable that `parts` describe."""
+    return "c" + sha256(repr((surroundings()[0], *parts)).encode("utf-8", "replace")).hexdigest()[:20]
+
+
+def template(key: str, text: str, setting: str | None = None, *, scope: str | None = None) -> Variable:
+    """A prompt's fixed text, recorded once however often it is used. `setting` is what changes it."""
+    attributes = {"setting": setting} if setting else None
+    identity = lasting_id("template", scope, key, text)
+    return recorder.variable("template", text, key=key, scope=scope, attributes=attributes, id=identity)

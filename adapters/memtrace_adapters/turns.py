@@ -18,7 +18,7 @@ import memtrace_plugin as memtrace
 from memtrace_adapters import chat
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Handle
+    from memtrace_plugin.recording.recorder import Operation, Variable
 
 _KEPT_MESSAGES = 4096
 _KEPT_RECALLS = 64
@@ -26,7 +26,7 @@ _KEPT_RECALLS = 64
 
 @dataclass(slots=True)
 class _Heard:
-    handle: Handle
+    handle: Variable
     readers: set[str] = field(default_factory=set)
 
 
@@ -34,14 +34,18 @@ class _Heard:
 class Recall:
     """A retrieval whose result the app holds."""
 
-    query: Handle | None
-    context: Handle
-    hits: Sequence[Handle]
+    query: Variable | None
+    context: Variable
+    hits: Sequence[Variable]
     answered: bool = False
 
     def shows_in(self, text: str) -> bool:
         """Whether any of its hits stands in `text`."""
         return any(hit.text and hit.text in text for hit in self.hits)
+
+    def pasted_into(self, message: str) -> bool:
+        """Whether the app built this message from the hits. A question that repeats a stored one is not so built."""
+        return self.shows_in(message) and not (self.query and self.query.text == message)
 
     def asks(self, text: str) -> bool:
         """Whether its query stands in `text`."""
@@ -55,17 +59,17 @@ class Turn:
     scope: str | None
     recalls: list[Recall] = field(default_factory=list)
     # While a tool runs: the model's call of it. Words that nobody said in the turn are then the model's.
-    author: Handle | None = None
-    said: dict[str, Handle] = field(default_factory=dict)
+    author: Variable | None = None
+    said: dict[str, Variable] = field(default_factory=dict)
 
 
 _lock = threading.Lock()
-_heard: OrderedDict[tuple[str | None, str], _Heard] = OrderedDict()
+_heard: OrderedDict[tuple[str | None, str | None, str], _Heard] = OrderedDict()
 _recent: deque[Recall] = deque(maxlen=_KEPT_RECALLS)
 # A tuple, since a list would be shared by all the tasks that inherit it, and so by their users.
 _own: ContextVar[tuple[Recall, ...]] = ContextVar("memtrace_recalls", default=())
 _turn: ContextVar[Turn | None] = ContextVar("memtrace_turn", default=None)
-_sources: ContextVar[Sequence[Handle] | None] = ContextVar("memtrace_sources", default=None)
+_sources: ContextVar[Sequence[Variable] | None] = ContextVar("memtrace_sources", default=None)
 
 
 @contextmanager
@@ -84,7 +88,7 @@ def current() -> Turn | None:
 
 
 @contextmanager
-def made_of(sources: Sequence[Handle]) -> Iterator[None]:
+def made_of(sources: Sequence[Variable]) -> Iterator[None]:
     """Say that whatever a memory system is given in this block was pasted together from `sources`."""
     token = _sources.set(sources)
     try:
@@ -93,33 +97,34 @@ def made_of(sources: Sequence[Handle]) -> Iterator[None]:
         _sources.reset(token)
 
 
-def heard(handle: Handle, *, reader: str = "host") -> None:
+def heard(handle: Variable, *, reader: str = "host") -> None:
     """Offer a message or an answer to the other adapters."""
     if turn := _turn.get():
         turn.said[handle.text] = handle
     with _lock:
-        _heard.pop((handle.scope, handle.text), None)
-        _heard[handle.scope, handle.text] = _Heard(handle, {reader})
+        _heard.pop(said := (handle.experiment, handle.scope, handle.text), None)
+        _heard[said] = _Heard(handle, {reader})
         if len(_heard) > _KEPT_MESSAGES:
             _heard.popitem(last=False)
 
 
-def known(text: str, *, scope: str | None, reader: str = "memory", earlier: bool = False) -> Handle | None:
+def known(text: str, *, scope: str | None, reader: str = "memory", earlier: bool = False) -> Variable | None:
     """The variable that an adapter has made for these words.
 
     Words that one reader meets twice were said twice, unless it knows them to be from an `earlier` turn.
     """
     if (turn := _turn.get()) and text in turn.said:
         return turn.said[text]
+    experiment, _ = chat.surroundings()
     with _lock:
-        found = _heard.get((scope, text))
+        found = _heard.get((experiment, scope, text))
         if found is None or (reader in found.readers and not earlier):
             return None
         found.readers.add(reader)
         return found.handle
 
 
-def message(role: str, text: str, *, scope: str | None, speaker: str | None = None, earlier: bool = False) -> Handle:
+def message(role: str, text: str, *, scope: str | None, speaker: str | None = None, earlier: bool = False) -> Variable:
     """The variable for a message that a memory system was given: the host's own, else a new one."""
     if handle := known(text, scope=scope, earlier=earlier):
         return handle
@@ -132,7 +137,7 @@ def message(role: str, text: str, *, scope: str | None, speaker: str | None = No
     return handle
 
 
-def messages(given: Any, *, scope: str | None) -> list[Handle]:
+def messages(given: Any, *, scope: str | None) -> list[Variable]:
     """Variables for a string, one OpenAI-style message or a list of them, which may repeat earlier turns."""
     if (sources := _sources.get()) is not None:
         return list(sources)
@@ -147,7 +152,16 @@ def messages(given: Any, *, scope: str | None) -> list[Handle]:
     ]
 
 
-def recalled(query: Handle | None, context: Handle, hits: Sequence[Handle]) -> None:
+def deliver(retrieval: Operation, query: Variable | None, hits: Sequence[Variable], text: str | None = None) -> None:
+    """End a retrieval that has read `hits`: write its context, by default their texts, and offer that to the host.
+
+    One that found nothing, or failed, writes an empty context, so that the answer still leads back to it.
+    """
+    context = retrieval.output("context", "\n".join(hit.text for hit in hits) if text is None else text)
+    recalled(query, context, hits)
+
+
+def recalled(query: Variable | None, context: Variable, hits: Sequence[Variable]) -> None:
     """Offer a retrieval to whichever adapter sees the next prompt."""
     recall = Recall(query, context, hits)
     if turn := _turn.get():

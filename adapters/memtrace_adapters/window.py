@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import memtrace_plugin as memtrace
+from memtrace_adapters import chat
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Handle, Operation
+    from memtrace_plugin.graph.kinds import OperationKind
+    from memtrace_plugin.recording.recorder import Operation, Variable
 
 # A conversation that falls out is picked up again by `resume`, as after a restart.
 _KEPT = 512
@@ -23,7 +25,7 @@ class Entry:
 
     id: str
     line: str
-    handle: Handle | None = None
+    handle: Variable | None = None
 
 
 class Window:
@@ -32,7 +34,7 @@ class Window:
     def __init__(self, key: str, scope: str | None) -> None:
         self.key = key
         self.scope = scope
-        self.version: Handle | None = None
+        self.version: Variable | None = None
         self._lines: dict[str, str] = {}
         self._text = ""
 
@@ -61,10 +63,10 @@ class Window:
         entries: Sequence[Entry],
         *,
         name: str,
-        kind: str = "update",
-        inputs: Iterable[Handle] = (),
+        kind: OperationKind = "update",
+        inputs: Iterable[Variable] = (),
         attributes: Mapping[str, Any] | None = None,
-    ) -> Handle | None:
+    ) -> Variable | None:
         """Record the whole current history as the next version, unless nothing changed."""
         if _text(entries) == self._text:
             self._keep(entries)
@@ -74,7 +76,7 @@ class Window:
         ) as operation:
             return self.write(operation, entries)
 
-    def write(self, operation: Operation, entries: Sequence[Entry]) -> Handle:
+    def write(self, operation: Operation, entries: Sequence[Entry]) -> Variable:
         """Make an open operation read the version before and the new entries, and write the next version."""
         changed = (entry.handle for entry in entries if self._lines.get(entry.id) != entry.line)
         operation.use(*(handle for handle in (self.version, *changed) if handle is not None))
@@ -95,15 +97,15 @@ def _text(entries: Sequence[Entry]) -> str:
     return "\n".join(entry.line for entry in entries)
 
 
-_windows: OrderedDict[tuple[str, str | None], Window] = OrderedDict()
+_windows: OrderedDict[tuple[str | None, str | None, str], Window] = OrderedDict()
 _lock = threading.Lock()
 
 
 def window_for(key: str, scope: str | None) -> Window:
     """This process's window of a conversation."""
+    place = (chat.surroundings()[0], scope, key)
     with _lock:
-        window = _windows.pop((key, scope), None) or Window(key, scope)
-        _windows[key, scope] = window
+        window = _windows[place] = _windows.pop(place, None) or Window(key, scope)
         if len(_windows) > _KEPT:
             _windows.popitem(last=False)
         return window
