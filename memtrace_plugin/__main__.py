@@ -1,0 +1,3 @@
+from memtrace_plugin.cli.main import main
+
+main()

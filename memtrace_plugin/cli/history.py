@@ -1,0 +1,40 @@
+"""`memtrace history`: every version of one memory."""
+
+from typing import Annotated
+
+import typer
+
+from memtrace_plugin.cli import options
+
+
+def history(
+    memory: Annotated[
+        str, typer.Argument(metavar="MEMORY", help="The memory's key, the id of a version, or a unique prefix.")
+    ],
+    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the latest N versions.")] = None,
+    scope: options.Scope = None,
+    experiment: options.Experiment = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    json: options.Json = False,
+) -> None:
+    """Show every version of a memory as diffs, with the cause of each."""
+    from memtrace_plugin.attribution import lineage
+    from memtrace_plugin.cli import output
+    from memtrace_plugin.reporting.lineage_terminal import history_screen
+    from memtrace_plugin.store.opening import open_store
+    from memtrace_plugin.store.trace import Trace
+
+    period = options.selection(scope, experiment, since, until)
+    with open_store() as store:
+        trace = Trace(store)
+        trace.refuse_empty()
+        found = trace.resolve(memory, ["memory"], options.selection(scope, experiment))
+        revisions = lineage.history(trace, found, last=last, period=period)
+    if json:
+        for revision in revisions:
+            output.emit(revision.model_dump(mode="json"))
+    elif revisions:
+        output.console().print(history_screen(revisions))
+    else:
+        output.note("This memory did not change in that period.")

@@ -1,0 +1,1 @@
+"""The graph: its schema, its trace file, and the view that readers walk."""

@@ -1,0 +1,1 @@
+"""Where the graph is kept: SQLite or PostgreSQL."""

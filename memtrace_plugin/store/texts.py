@@ -1,0 +1,112 @@
+"""Texts by digest. A long text is a tree of pieces, cut where its content says, so that texts share what they repeat.
+
+A prompt that is the last one plus a turn thus costs one new leaf and the branches above it, whichever process wrote
+the last one.
+"""
+
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from zlib import crc32
+
+from memtrace_plugin.store.database import Database
+
+WHOLE = 1024
+_LEAF = 512
+_FANOUT = 8
+_DIGEST = 16
+MISSING = "[this text is missing from the store]"
+
+Piece = tuple[int, bytes]
+
+
+def digest_of(data: bytes) -> bytes:
+    return sha256(data).digest()[:_DIGEST]
+
+
+def _lines(data: bytes) -> Iterator[bytes]:
+    for line in data.splitlines(keepends=True):
+        if len(line) <= WHOLE:
+            yield line
+            continue
+        # A text inside JSON has its line breaks escaped; prose may have none.
+        mark = next((mark for mark in (b"\\n", b". ") if mark in line), "。".encode())
+        *parts, last = line.split(mark)
+        yield from (part + mark for part in parts)
+        yield last
+
+
+def _leaves(data: bytes) -> Iterator[bytes]:
+    start = end = 0
+    for line in _lines(data):
+        end += len(line)
+        if crc32(line) % _LEAF < len(line):
+            yield data[start:end]
+            start = end
+    if start < end:
+        yield data[start:end]
+
+
+def _split(data: bytes, root: bytes, pieces: dict[bytes, Piece]) -> None:
+    level = []
+    for leaf in _leaves(data):
+        level.append(digest_of(leaf))
+        pieces[level[-1]] = (0, leaf)
+    while len(level) > _FANOUT:
+        above, start = [], 0
+        for end, child in enumerate(level, 1):
+            if (child[0] % _FANOUT == 0 and end - start > 1) or end == len(level):
+                body = b"".join(level[start:end])
+                # No UTF-8 text starts with this byte, so a branch never has a leaf's digest.
+                above.append(digest_of(b"\xff" + body))
+                pieces[above[-1]] = (1, body)
+                start = end
+        level = above
+    if level != [root]:
+        pieces[root] = (1, b"".join(level))
+
+
+def _children(body: bytes) -> list[bytes]:
+    return [body[start : start + _DIGEST] for start in range(0, len(body), _DIGEST)]
+
+
+def save(database: Database, texts: dict[bytes, bytes]) -> None:
+    """Store what is new of `texts`. Call it under the write lock."""
+    rows = [(digest, 0, data) for digest, data in texts.items() if len(data) <= WHOLE]
+    pieces: dict[bytes, Piece] = {}
+    seen: set[bytes] = set()
+    wanted = {digest for digest, data in texts.items() if len(data) > WHOLE}
+    while wanted:
+        seen |= wanted
+        wanted -= {row[0] for row in database.among("SELECT digest FROM memtrace_texts WHERE digest IN", wanted)}
+        below: set[bytes] = set()
+        for digest in wanted:
+            if digest not in pieces:
+                _split(texts[digest], digest, pieces)
+            branch, body = pieces[digest]
+            rows.append((digest, branch, body))
+            if branch:
+                below.update(_children(body))
+        wanted = below - seen
+    database.insert("memtrace_texts", ("digest", "branch", "body"), rows)
+
+
+def pieces_under(database: Database, roots: Iterable[bytes], known: dict[bytes, Piece]) -> None:
+    """Add to `known` every piece of the texts `roots`."""
+    wanted = set(roots) - known.keys()
+    while wanted:
+        rows = database.among("SELECT digest, branch, body FROM memtrace_texts WHERE digest IN", wanted)
+        known.update((digest, (branch, body)) for digest, branch, body in rows)
+        wanted = {child for _, branch, body in rows if branch for child in _children(body) if child not in known}
+
+
+def load(database: Database, root: bytes, known: dict[bytes, Piece]) -> str:
+    """One text. `known` keeps the pieces, which the next version of a window mostly shares."""
+    pieces_under(database, [root], known)
+    leaves, stack = [], [root]
+    while stack:
+        branch, body = known.get(stack.pop()) or (0, MISSING.encode())
+        if branch:
+            stack += reversed(_children(body))
+        else:
+            leaves.append(body)
+    return b"".join(leaves).decode()
