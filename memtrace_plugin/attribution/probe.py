@@ -21,6 +21,13 @@ class Passage:
     time: datetime | None = None
     follows: str = ""
     """For a message, the one before it, which a short reply needs to make sense."""
+    nearby: str = ""
+    """For a message, the turns around it."""
+    beside: tuple[str, ...] = ()
+    """For a derived text, all that its operation read."""
+    inputs: tuple[str, ...] = ()
+    """The passages that it was derived from."""
+    by_assistant: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Shortlist:
     facts: tuple[str, ...]
     """The parts of the expected answer. Each is followed on its own."""
     passages: tuple[Passage, ...]
+    local: Mapping[tuple[int, str], float] = field(default_factory=dict)
+    """The local probe's probabilities, by index into `facts` and passage id."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class Reading:
     """That the passage gives the fact, as an answer to the question."""
     quote: str = ""
     """The words of the passage that give it."""
+    kept: Mapping[str, float] = field(default_factory=dict)
+    """Optional, by input passage: the probability that this one gives the fact if that one does."""
 
 
 @dataclass(frozen=True)

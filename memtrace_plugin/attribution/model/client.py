@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-import os
-import uuid
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,9 +14,12 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from memtrace_plugin import settings
+from memtrace_plugin.attribution.diagnosis import Tokens
 from memtrace_plugin.attribution.model.endpoint import Endpoint, ModelError, Reply
 from memtrace_plugin.attribution.model.prompts import render
 from memtrace_plugin.attribution.model.structured import parse, response_format
+from memtrace_plugin.files import replacing
 
 __all__ = ["BudgetSpent", "MalformedReply", "Message", "Meter", "ModelClient", "ModelError", "Reply", "estimate_tokens"]
 
@@ -47,6 +49,10 @@ class Meter:
     def total(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(input=self.input_tokens, output=self.output_tokens, calls=self.calls)
+
 
 def estimate_tokens(text: str) -> int:
     """A little over what tokenizers give: three bytes a token, which is one Chinese character."""
@@ -64,10 +70,10 @@ class ModelClient:
     @classmethod
     def from_settings(cls, cache_folder: Path | None = None) -> Self | None:
         """The client for MEMTRACE_MODEL, or None if that is not set: an OpenAI key alone sends nothing anywhere."""
-        model = os.environ.get("MEMTRACE_MODEL", "").strip()
+        model = settings.text("MEMTRACE_MODEL")
         if not model:
             return None
-        endpoint = Endpoint(model, os.environ.get("MEMTRACE_BASE_URL"), os.environ.get("MEMTRACE_API_KEY"))
+        endpoint = Endpoint(model, settings.text("MEMTRACE_BASE_URL"), settings.text("MEMTRACE_API_KEY"))
         return cls(endpoint, cache_folder)
 
     @property
@@ -77,6 +83,11 @@ class ModelClient:
     @property
     def meter(self) -> Meter:
         return self.meters[-1]
+
+    @property
+    def remaining(self) -> float:
+        """Tokens left under the tightest budget."""
+        return min((meter.budget - meter.total for meter in self.meters if meter.budget is not None), default=math.inf)
 
     def metered(self, budget: int | None = None) -> Self:
         """A client with a new meter and budget, whose calls also count on this one's."""
@@ -109,12 +120,15 @@ class ModelClient:
                 problem = "it was cut off" if reply.cut_off else str(error)
             messages = [*messages, {"role": "user", "content": render("again", problem=problem)}]
             if reply.cut_off:
-                max_tokens *= 4  # A reasoning model spends the limit before it writes a word.
+                # A reasoning model can spend the whole limit before it writes a word.
+                room = self.remaining - _request_tokens({"messages": messages})
+                max_tokens = int(max(max_tokens, min(4 * max_tokens, room)))
         raise MalformedReply(f"{self.model} gave no usable reply ({problem}): try a stronger model.")
 
     def send(self, request: Mapping[str, Any], *, sample: int = 0) -> Reply:
         """The reply to a chat request, from this client's model. Each `sample` is a separate draw."""
-        self._check_budget(request)
+        if _request_tokens(request) + (request.get("max_tokens") or 0) > self.remaining:
+            raise BudgetSpent("The token budget ran out: raise it to go further.")
         path = self._cache_path(request, sample)
         reply = _load(path) if path else None
         cached = reply is not None
@@ -131,12 +145,6 @@ class ModelClient:
             meter.calls += 1
             meter.cached_calls += cached
         return reply
-
-    def _check_budget(self, request: Mapping[str, Any]) -> None:
-        most = _request_tokens(request) + (request.get("max_tokens") or 0)
-        for meter in self.meters:
-            if meter.budget is not None and meter.total + most > meter.budget:
-                raise BudgetSpent(f"The budget of {meter.budget:,} tokens ran out: raise it with --budget.")
 
     def _cache_path(self, request: Mapping[str, Any], sample: int) -> Path | None:
         if self.cache_folder is None:
@@ -158,8 +166,7 @@ def _load(path: Path) -> Reply | None:
 
 def _save(path: Path, reply: Reply) -> None:
     # A cache that cannot be written costs a repeated call later, never the reply that was just paid for.
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        partial.write_text(reply.model_dump_json(), encoding="utf-8")
-        partial.replace(path)
+        with replacing(path) as file:
+            file.write(reply.model_dump_json())

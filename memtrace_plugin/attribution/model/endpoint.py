@@ -54,9 +54,7 @@ class Endpoint:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
         api_key = api_key or os.environ.get("OPENAI_API_KEY")
         if not (api_key or base_url):
-            raise ModelError(
-                "MEMTRACE_MODEL is set: set MEMTRACE_API_KEY too, or MEMTRACE_BASE_URL for a local server."
-            )
+            raise ModelError("MEMTRACE_MODEL needs a key: set MEMTRACE_API_KEY, or MEMTRACE_BASE_URL if it is local.")
         if base_url and not base_url.lower().startswith(("http://", "https://")):
             raise ModelError("MEMTRACE_BASE_URL must start with http:// or https://, as in http://127.0.0.1:8080/v1.")
         self.model = model

@@ -1,0 +1,115 @@
+"""Short first-person chats in English and Chinese, in which each fact of `everyday.txt` goes wrong in every way."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.attribution.folders import Row, Script, fault, write_rows
+
+WAYS = (
+    "missed",
+    "extracted vaguely",
+    "blurred",
+    "overwritten",
+    "deleted",
+    "reworded and deleted",
+    "outranked",
+    "reworded and missed",
+    "ignored",
+    "reworded and ignored",
+    "answered",
+    "never said",
+    "said in a gap",
+)
+GROUPS = 4
+
+
+@dataclass(frozen=True)
+class Fact:
+    true: str
+    wrong: str
+    question: str
+    said: str
+    memory: str
+    reworded: str
+    vague: str
+    right_answer: str
+
+    @property
+    def chinese(self) -> bool:
+        return not self.question.isascii()
+
+
+def facts() -> list[Fact]:
+    lines = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
+    return [Fact(*line.split(" | ")) for line in lines if not line.startswith("#")]
+
+
+def write_everyday(folder: Path) -> None:
+    known, rows, cases, truth = facts(), [], [], []
+    for number, fact in enumerate(known):
+        for way in WAYS:
+            name = f"everyday-{number % GROUPS}/{number}-{way.replace(' ', '-')}"
+            others = [other for other in known if other != fact and other.chinese == fact.chinese]
+            script = Script(name, "2025-05-12T09:00:00")
+            answer, lost, evidence = _play(script, fact, way, others, random.Random(name))
+            rows += script.rows
+            cases.append({"case": name, "answer": answer, "question": fact.question, "expected": fact.true})
+            lost_at = [] if lost["error_type"] in ("response", "judge") else [lost]
+            parts = [{"fact": fact.true, "evidence": evidence, "lost_at": lost_at}]
+            truth.append({"case": name, "faults": [lost], "parts": parts})
+    write_rows(folder / "everyday.trace.jsonl", rows)
+    write_rows(folder / "cases.jsonl", cases)
+    write_rows(folder / "truth.jsonl", truth)
+
+
+def _play(
+    script: Script, fact: Fact, way: str, others: list[Fact], chance: random.Random
+) -> tuple[str, Row, list[str]]:
+    def tell(said: str, extracted: str | None) -> tuple[Row, str, Row]:
+        message = script.variable("message", said, speaker="user")
+        found = [script.variable("fact", extracted)] if extracted else []
+        extract = script.operation("extract", [message], found)
+        memory = script.variable("memory", extracted, key=f"m{len(script.rows)}") if extracted else {}
+        if memory:
+            script.operation("add", found, [memory])
+        return message, extract, memory
+
+    def rewrite(memory: Row, text: str) -> tuple[Row, str]:
+        version = script.variable("memory", text, key=memory["key"])
+        return version, script.operation("update", [memory], [version])
+
+    background = chance.sample(others, chance.randint(1, 8))
+    hits = [tell(other.said.format(other.true), other.memory.format(other.true))[2] for other in background][:2]
+    stale = way == "outranked" or chance.random() < 0.4
+    if stale:
+        hits.append(tell(fact.said.format(fact.wrong), fact.memory.format(fact.wrong))[2])
+    script.time = "2025-06-20T09:00:00"
+    lost, evidence = fault("annotation", None), []
+    if way == "said in a gap":
+        lost = fault("unknown", None)
+        script.rows.append({"type": "gap", "id": f"{script.scope}/gap", "scope": script.scope, "reason": "pruned"})
+    elif way != "never said":
+        extracted = {"missed": None, "extracted vaguely": fact.vague}.get(way, fact.memory.format(fact.true))
+        message, extract, memory = tell(fact.said.format(fact.true), extracted)
+        lost, evidence = fault("extraction", extract), [message["id"]]
+        if way.startswith("reworded"):
+            memory, _ = rewrite(memory, fact.reworded.format(fact.true))
+        if way in ("blurred", "overwritten"):
+            memory, update = rewrite(memory, fact.vague if way == "blurred" else fact.reworded.format(fact.wrong))
+            lost = fault("update", update)
+        if way.endswith("deleted"):
+            lost = fault("deletion", script.operation("delete", [memory]))
+        elif memory and way not in ("outranked", "reworded and missed"):
+            hits.append(memory)
+    script.time = "2025-08-01T09:00:00"
+    unsure = "我不知道。" if fact.chinese else "I don't have that information."
+    wrong = fact.wrong if stale or way == "overwritten" else unsure
+    retrieve, generate, answer = script.ask(fact.question, hits, fact.right_answer if way == "answered" else wrong)
+    if way in ("outranked", "reworded and missed"):
+        lost = fault("retrieval", retrieve)
+    elif way.endswith("ignored"):
+        lost = fault("response", generate)
+    elif way == "answered":
+        lost = fault("judge", None)
+    return answer, lost, evidence

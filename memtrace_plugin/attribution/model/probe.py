@@ -1,0 +1,181 @@
+"""A language model as the probe: one call reads the whole shortlist, and a second checks its surprising claims."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from memtrace_plugin.attribution.model.client import BudgetSpent, MalformedReply, ModelClient, estimate_tokens
+from memtrace_plugin.attribution.model.prompts import as_data, conversation
+from memtrace_plugin.attribution.probe import Passage, Reading, Readings, Shortlist
+
+TOKENS_PER_CASE = 8_000
+# Leaves room in TOKENS_PER_CASE for the instructions, the reply, and one more call.
+PASSAGE_TOKENS = 3_600
+REPLY_TOKENS = 1_000
+CLAIMS_PER_FACT = 6
+MOST_CLAIMS = 18
+# The local probe is taken to be right beyond these probabilities, for the purpose of weighing the model.
+SURELY_NOT, SURELY = 0.05, 0.9
+MOST_TRUST = 0.95
+
+_CONTROL = ""
+"""The id of a passage that we write ourselves and that plainly gives every fact."""
+
+Pair = tuple[int, str]
+
+
+class Claim(BaseModel):
+    fact: int
+    text: int
+    quote: str
+
+
+class Claims(BaseModel):
+    found: list[Claim]
+
+
+class ModelProbe:
+    """Reads a shortlist with a language model, and moves the local readings as far as the reply has earned."""
+
+    def __init__(self, client: ModelClient) -> None:
+        self._client = client
+
+    @property
+    def name(self) -> str:
+        return self._client.model
+
+    def read(self, shortlist: Shortlist) -> Readings:
+        client = self._client.metered(TOKENS_PER_CASE)
+        try:
+            readings = _read(client, shortlist)
+        except (MalformedReply, BudgetSpent):
+            readings = Readings({}, notes=(f"{self.name} gave no usable reply, so the local probe's readings stand.",))
+        return replace(readings, tokens=client.meter.tokens)
+
+
+def _read(client: ModelClient, shortlist: Shortlist) -> Readings:
+    passages = _fitting(shortlist.passages)
+    if not passages:
+        return Readings({})
+    quotes, rejected, complete = _ask(client, shortlist, passages)
+    if quotes is None:
+        note = f"{client.model} overlooked a control text that states the answer, so the local probe's readings stand."
+        return Readings({}, notes=(note,))
+
+    pairs = [(fact, passage.id) for fact in range(len(shortlist.facts)) for passage in passages]
+    # A list that ran to its limit says nothing of the texts that it left out.
+    local = {pair: shortlist.local.get(pair, 0.5) for pair in pairs if complete or pair in quotes}
+    trust = _trust(local, quotes, rejected)
+    surprising = {pair: quote for pair, quote in quotes.items() if local[pair] < SURELY_NOT}
+    doubted = _unconfirmed(client, shortlist, passages, surprising) if surprising and trust else set()
+
+    readings = {
+        pair: Reading(trust * (pair in quotes) + (1 - trust) * prior, quotes.get(pair, ""))
+        for pair, prior in local.items()
+        if pair not in doubted and trust
+    }
+    notes = [f"{client.model} read {len(passages)} texts, and weighs {trust:.0%} against the local probe."]
+    if rejected:
+        notes.append(f"{rejected} of its quotes were not in the text, and were rejected.")
+    if doubted:
+        notes.append(f"{len(doubted)} of its quotes did not give the fact when read alone, and were rejected.")
+    return Readings(readings, notes=tuple(notes))
+
+
+def _ask(
+    client: ModelClient, shortlist: Shortlist, passages: Sequence[Passage]
+) -> tuple[dict[Pair, str] | None, int, bool]:
+    """The quotes that hold (None if the control was missed), how many did not, and whether the list is complete."""
+    control = Passage(_CONTROL, "memory", f"{shortlist.question} {'; '.join(shortlist.facts)}")
+    # A model that cannot read, or that a text has told to report nothing, misses the control too.
+    shown = [*passages, control]
+    facts = range(len(shortlist.facts))
+    limit = min(CLAIMS_PER_FACT * len(facts), MOST_CLAIMS) + len(facts)
+    messages = conversation("probe", shortlist=shortlist, texts=[_described(passage) for passage in shown])
+    claims = client.structured(messages, Claims, max_tokens=REPLY_TOKENS, schema=_schema(len(facts), len(shown), limit))
+
+    quotes: dict[Pair, str] = {}
+    rejected = 0
+    for claim in claims.found:
+        known = claim.fact - 1 in facts and 1 <= claim.text <= len(shown)
+        if known and is_quoted(claim.quote, shown[claim.text - 1].text):
+            quotes[claim.fact - 1, shown[claim.text - 1].id] = claim.quote.strip()
+        else:
+            rejected += 1
+    real = {pair: quote for pair, quote in quotes.items() if pair[1] != _CONTROL}
+    complete = len(claims.found) < limit
+    return (None if complete and real == quotes else real), rejected, complete
+
+
+def _unconfirmed(
+    client: ModelClient, shortlist: Shortlist, passages: Sequence[Passage], quotes: Mapping[Pair, str]
+) -> set[Pair]:
+    """The claims that do not hold when each quote is read without the text around it, where an instruction may sit."""
+    by_id = {passage.id: passage for passage in passages}
+    alone = [replace(by_id[pair[1]], id=str(n), text=quote) for n, (pair, quote) in enumerate(quotes.items())]
+    try:
+        again, _, _ = _ask(client, shortlist, alone)
+    except (BudgetSpent, MalformedReply):
+        again = None
+    return {pair for n, pair in enumerate(quotes) if (pair[0], str(n)) not in (again or {})}
+
+
+def _trust(local: Mapping[Pair, float], quotes: Mapping[Pair, str], rejected: int) -> float:
+    """How far to believe a reply, by how it did on the texts of which the local probe is sure."""
+    present = [pair for pair, prior in local.items() if prior > SURELY]
+    absent = [pair for pair, prior in local.items() if prior < SURELY_NOT]
+    # The added counts let a model overrule the local probe on a text or two, which is what it is there for.
+    missed = sum(pair not in quotes for pair in present) / (len(present) + 3)
+    imagined = sum(pair in quotes for pair in absent) / (len(absent) + 3)
+    misquoted = rejected / (rejected + len(quotes) + 1)
+    return MOST_TRUST * max(0.0, 1 - missed - imagined - misquoted)
+
+
+def is_quoted(quote: str, text: str) -> bool:
+    """Whether the words of `quote` stand in `text`, whatever their case, spacing and punctuation."""
+    words = _words(quote)
+    return bool(words.strip()) and words in _words(text)
+
+
+def _words(text: str) -> str:
+    # Latin words and numbers are set apart, so that "15" is no quote from "2015"; other scripts match by character.
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " " + " ".join(re.findall(r"[a-z0-9]+|\w", folded)) + " "
+
+
+def _fitting(passages: Sequence[Passage]) -> list[Passage]:
+    """As many passages as the budget holds. The rest keep the local probe's reading."""
+    room = PASSAGE_TOKENS
+    kept = []
+    for passage in passages:
+        size = estimate_tokens(as_data(_described(passage)))
+        if size <= room:
+            kept.append(passage)
+            room -= size
+    return kept
+
+
+def _described(passage: Passage) -> dict[str, str]:
+    described = {
+        "by": passage.speaker or "",
+        "on": f"{passage.time:%a %d %b %Y}" if passage.time and passage.kind == "message" else "",
+        "replying to": passage.follows[-160:],
+        "text": passage.text,
+    }
+    return {name: value for name, value in described.items() if value}
+
+
+def _schema(facts: int, texts: int, limit: int) -> dict[str, Any]:
+    claim = {
+        "fact": {"type": "integer", "enum": list(range(1, facts + 1))},
+        "text": {"type": "integer", "enum": list(range(1, texts + 1))},
+        "quote": {"type": "string"},
+    }
+    found = {"type": "array", "maxItems": limit, "items": {"type": "object", "properties": claim}}
+    return {"type": "object", "properties": {"found": found}}

@@ -1,0 +1,1 @@
+"""Reading text with no language model: words, dates, sentences and embeddings."""

@@ -1,0 +1,1 @@
+"""Running an app over conversations and questions, and judging its answers."""

@@ -1,0 +1,1 @@
+"""Diagnoses, reports and comparisons as people read them."""
