@@ -1,0 +1,112 @@
+"""Hooks inside the layers, for what their results do not show: a model's request, and the candidates that lost."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from memtrace_adapters import chat
+from memtrace_adapters.calls import Hook
+from memtrace_plugin.recording import recorder
+
+_RUNNERS_UP = 50
+
+
+@dataclass(slots=True)
+class Ranking:
+    """A search's memories, best first, before the cut. `reranked` is what its last reranker was given."""
+
+    scores: dict[str, float] = field(default_factory=dict)
+    reranked: Sequence[str] = ()
+
+    def candidates(self, hits: Mapping[str, object]) -> list[dict[str, Any]]:
+        """The hits, then those that came nearest."""
+        cuts = dict.fromkeys(self.reranked, "rerank") | {key: "rank" for key in self.scores if key not in self.reranked}
+        # A reranker scores on a scale of its own, against which the earlier scores would mislead.
+        scores = {} if self.reranked else self.scores
+        found = [
+            {"key": key, "score": score if isinstance(score, int | float) else None, "cut": None}
+            for key, score in hits.items()
+        ]
+        lost = ({"key": key, "score": scores.get(key), "cut": cut} for key, cut in cuts.items() if key not in hits)
+        return [*found, *islice(lost, _RUNNERS_UP)]
+
+
+_ranking: ContextVar[Ranking | None] = ContextVar("memtrace_membase_ranking", default=None)
+_extraction: ContextVar[chat.Call | None] = ContextVar("memtrace_membase_extraction", default=None)
+
+
+@contextmanager
+def ranking() -> Iterator[Ranking]:
+    """Gather the ranking of the search in this block."""
+    token = _ranking.set(gathered := Ranking())
+    try:
+        yield gathered
+    finally:
+        _ranking.reset(token)
+
+
+@contextmanager
+def extraction() -> Iterator[chat.Call]:
+    """Gather the call that wrote a memory's text, where a layer makes others after it."""
+    token = _extraction.set(call := chat.Call())
+    try:
+        yield call
+    finally:
+        _extraction.reset(token)
+
+
+def generate(provider: Any, prompt: str, *_: Any, **__: Any) -> Hook:
+    """EverMemOS calls its model over plain HTTP, where no client's adapter sees it."""
+    request = {"model": provider.provider.model, "messages": [{"role": "user", "content": prompt}]}
+    reply = yield
+    for call in chat.claims():
+        call.request, call.reply = request, reply
+
+
+def extract_episode(*_: Any, **__: Any) -> Hook:
+    """Of EverMemOS's calls, only this one writes what a search returns."""
+    if kept := _extraction.get():
+        with chat.claimed() as call:
+            yield
+        kept.request, kept.reply = call.request, call.reply
+
+
+def fuse(*_: Any, **__: Any) -> Hook:
+    """EverMemOS's word and embedding rankings made one. The first is that of the question as it was asked."""
+    fused = yield
+    if (gathered := _ranking.get()) and not gathered.scores:
+        gathered.scores = _by_episode(fused)
+
+
+def rerank(retriever: Any, query: str, results: Iterable[Any], *_: Any, **__: Any) -> Hook:
+    """EverMemOS's reranker."""
+    if gathered := _ranking.get():
+        gathered.reranked = list(_by_episode(results))
+        yield
+
+
+def _by_episode(results: Iterable[tuple[Mapping[str, Any], float]]) -> dict[str, float]:
+    return {str(document["event_id"]): float(score) for document, score in results}
+
+
+def batch_search(store: Any, searches: Mapping[int, Any], query_vectors: Any, results: Sequence[Any]) -> Hook:
+    """LangGraph's store scores every memory and keeps the best. Scoring again, with a wider limit, calls no model."""
+    gathered = _ranking.get()
+    if gathered is None or len(searches) != 1:
+        return
+    yield
+    ((search, memories),) = searches.values()
+    wider: list[Any] = [None]
+    with recorder.suppressed():
+        store._batch_search({0: (search._replace(limit=search.limit + _RUNNERS_UP), memories)}, query_vectors, wider)
+    gathered.scores = {item.key: item.score for item in wider[0]}
+
+
+def rank_passages(system: Any, *_: Any, **__: Any) -> Hook:
+    """HippoRAG ranks every passage, by embedding and then by PageRank. The last ranking is the one that is cut."""
+    places, scores = yield
+    if gathered := _ranking.get():
+        gathered.scores = {system.passage_node_keys[at]: float(score) for at, score in zip(places, scores, strict=True)}

@@ -1,0 +1,60 @@
+"""Errors that a layer catches, reports only to the terminal, and goes on from."""
+
+import builtins
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from memtrace_adapters import chat
+from memtrace_plugin.recording import patching
+
+
+class Swallowed:
+    """What went wrong inside one block, and the last model call made in it."""
+
+    def __init__(self, call: chat.Call, logs: list[logging.LogRecord]) -> None:
+        self.call = call
+        self.printed: list[BaseException] = []
+        self.handled_outside = sys.exception()
+        self._logs = logs
+
+    @property
+    def error(self) -> BaseException | str | None:
+        """The error that best explains a failure, or None if there was none."""
+        logged = (record.getMessage() for record in self._logs if record.levelno >= logging.ERROR)
+        return self.printed[-1] if self.printed else self.call.error or next(logged, None)
+
+
+_watch: ContextVar[Swallowed | None] = ContextVar("memtrace_membase_swallowed", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[Swallowed]:
+    """Gather the errors that are printed, logged or met in a model call inside this block."""
+    with chat.claimed() as call, patching.logged("") as logs:
+        token = _watch.set(watch := Swallowed(call, logs))
+        try:
+            yield watch
+        finally:
+            _watch.reset(token)
+
+
+def watch_prints(module: str) -> None:
+    """Notice when this module prints from inside an `except` block, which is all that its errors leave behind."""
+
+    def shadow(imported: ModuleType) -> None:
+        vars(imported).setdefault("print", _print)
+
+    wrapt.register_post_import_hook(shadow, module)
+
+
+def _print(*values: Any, **options: Any) -> None:
+    if (watch := _watch.get()) and (error := sys.exception()) is not None and error is not watch.handled_outside:
+        watch.printed.append(error)
+    builtins.print(*values, **options)
