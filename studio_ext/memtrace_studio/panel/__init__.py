@@ -1,0 +1,1 @@
+"""AgentScope Studio, served through a proxy with the viewer docked beside the selected run."""

@@ -1,0 +1,94 @@
+"""A diagnosis as a row of stages from message to answer. Studio's message, its picture and the viewer all tell it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from memtrace_plugin.attribution.diagnosis import Diagnosis, FactPath, Hop
+
+HEADLINES = {
+    "extraction": "The fact was said, and never stored",
+    "update": "An update lost the fact",
+    "deletion": "The memory was deleted",
+    "retrieval": "The fact was stored, and never reached the prompt",
+    "response": "The model had the fact, and did not use it",
+    "judge": "The answer was fine, and the judge was wrong",
+    "annotation": "Nobody ever said the expected answer",
+    "unknown": "The trace does not hold the cause",
+}
+_CARRIED = {
+    "extract": "Extracted",
+    "add": "Stored",
+    "update": "Updated",
+    "summarize": "Summarised",
+    "retrieve": "Retrieved",
+    "assemble": "In the prompt",
+    "generate": "Answered",
+    "judge": "Judged",
+}
+_LOST = {
+    "extraction": "Not stored",
+    "update": "Lost in an update",
+    "deletion": "Deleted",
+    "retrieval": "Not retrieved",
+    "response": "Not used",
+    "judge": "Misjudged",
+}
+_LOST_BY_KIND = {"assemble": "Left out of the prompt", "summarize": "Lost in a summary"}
+# A window may carry a fact through hundreds of versions. Only the ends of such a path are drawn.
+_KEPT_AT_EACH_END = 3
+
+
+@dataclass(frozen=True)
+class Stage:
+    label: str
+    state: Literal["carried", "lost", "beyond"]
+    """`beyond` is past the loss: the fact never got there."""
+    text: str = ""
+    before: str = ""
+    """On the stage that lost the fact, the last text that gave it."""
+    rewritten: bool = False
+    """Whether `text` is a new version of `before`, so that a diff of the two means something."""
+    source: str = ""
+    """The speaker, or the operation's name."""
+    time: datetime | None = None
+    operation: str | None = None
+    variable: str | None = None
+
+
+def paths(diagnosis: Diagnosis) -> list[FactPath]:
+    """The paths worth drawing: the main fault's first, and those of facts that did reach the answer last."""
+    drawn = [path for path in diagnosis.paths if path.said or path.hops]
+    return sorted(drawn, key=lambda path: (path.fate == "answered", path.operation != diagnosis.operation))
+
+
+def stages(diagnosis: Diagnosis, path: FactPath) -> list[Stage]:
+    row = [_stage(hop, path) for hop in path.hops]
+    folded = len(row) - 2 * _KEPT_AT_EACH_END
+    if folded > 1:
+        row[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END] = [Stage(f"{folded} more steps", "carried")]
+    if said := path.said:
+        label = "Said" if said.kind == "message" else "Recorded"
+        row.insert(
+            0, Stage(label, "carried", said.text, source=said.speaker or "", time=said.time, variable=said.variable)
+        )
+    if path.fate != "judge" and all(stage.variable != diagnosis.answer for stage in row):
+        state: Literal["carried", "beyond"] = "carried" if path.fate == "answered" else "beyond"
+        row.append(Stage("Answer", state, diagnosis.given, variable=diagnosis.answer))
+    return row
+
+
+def _stage(hop: Hop, path: FactPath) -> Stage:
+    before, after = hop.before, hop.after
+    lost = _LOST_BY_KIND.get(hop.kind) or _LOST.get(path.fate, "Lost")
+    return Stage(
+        label=_CARRIED.get(hop.kind, "Passed on") if hop.carried else lost,
+        state="carried" if hop.carried else "lost",
+        text=after.text if after else "",
+        before=before.text if before and not hop.carried else "",
+        rewritten=bool(before and after and before.kind == after.kind),
+        source=hop.name or hop.kind,
+        time=hop.time,
+        operation=hop.operation,
+        variable=after.variable if after else None,
+    )
