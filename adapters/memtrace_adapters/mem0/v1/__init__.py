@@ -1,6 +1,5 @@
 """Mem0 1.x, which extracts facts with one model call and decides what to do with them in a second."""
 
-from importlib import import_module
 from types import ModuleType
 
 from memtrace_adapters.calls import around
@@ -11,7 +10,7 @@ from memtrace_plugin.recording import patching
 _HOOKS = {
     "add": writes.add,
     "_add_to_graph": writes.add_to_graph,
-    "_create_memory": writes.create,
+    "_create_memory": edits.create,
     "_update_memory": edits.update,
     "_delete_memory": edits.delete,
     "reset": edits.reset,
@@ -29,10 +28,10 @@ def install(module: ModuleType) -> None:
         supported=">=1,<2",
         blind_spots="the graph store, and candidates ranked below `limit`",
     )
-    hook(import_module("mem0.memory.main"))
+    hook("mem0.memory.main")
 
 
-def hook(main: ModuleType) -> None:
+def hook(main: ModuleType | str) -> None:
     """Hook `Memory` and `AsyncMemory` in Mem0's `memory.main`, which may belong to a vendored copy."""
     patching.carry_context(main)
     for owner in ("Memory", "AsyncMemory"):

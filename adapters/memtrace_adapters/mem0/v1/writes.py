@@ -31,9 +31,3 @@ def add_to_graph(memory: Any, *_: Any, **__: Any) -> Hook:
     """The graph store makes model calls of its own, which are neither of the write's two."""
     with watching(memory):
         yield
-
-
-def create(memory: Any, data: str, existing_embeddings: Any = None, metadata: Any = None) -> Hook:
-    """Record a new memory."""
-    with edits.action("add", None, data, metadata or {}) as action:
-        action.key = yield
