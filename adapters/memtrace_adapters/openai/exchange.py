@@ -79,7 +79,7 @@ class Exchange:
         """System messages, but not those that hold recalled memories, which would then seem to have a second source."""
         texts = [chat.words(message) for message in instructions]
         fixed = [text for text in texts if text and not any(recall.shows_in(text) for recall in self._recalls)]
-        return [chat.template("openai.system", text, scope=self._scope) for text in fixed]
+        return [chat.template("openai.system", text, "system message", scope=self._scope) for text in fixed]
 
     def _remembered(self, entries: Sequence[Entry]) -> list[Variable | None]:
         """The window, once there is a history to keep. A single message stands for itself."""

@@ -53,7 +53,7 @@ class Write:
             return  # The description of an image, which comes before both.
         first = self._facts is None
         operation = self._extraction(messages[0]["content"]) if first else self._decision(messages[0]["content"])
-        request = {"model": getattr(llm.config, "model", None), "messages": list(messages), **options}
+        request = {"model": _model_name(llm), "messages": list(messages), **options}
         with operation, chat.claimed() as call:
             try:
                 reply = yield
@@ -114,7 +114,8 @@ class Write:
     def sources(self, event: str, key: str | None, text: str) -> list[Variable]:
         """What led to an action that Mem0 has just taken, or tried to."""
         for decision in self._pending:
-            if (decision.event, decision.key) == (event, key) and (event == "DELETE" or decision.text == text):
+            same_memory = event == "ADD" or decision.key == key
+            if decision.event == event and same_memory and (event == "DELETE" or decision.text == text):
                 self._pending.remove(decision)
                 return [decision.handle]
         if self._facts is not None:
@@ -135,6 +136,13 @@ class Write:
                 _KINDS[decision.event], f"mem0.{_KINDS[decision.event]}", self._ids, [decision.handle]
             ) as due:
                 due.fail(f"Mem0 did not carry out this {decision.event}: {_obstacle(decision)}.")
+
+
+def _model_name(llm: Any) -> str | None:
+    """AgentScope puts a model object where the other providers put its name."""
+    model = getattr(getattr(llm, "config", None), "model", None)
+    name = getattr(model, "model_name", model)
+    return name if isinstance(name, str) else None
 
 
 def _obstacle(decision: Decision) -> str:
