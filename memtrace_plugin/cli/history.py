@@ -19,7 +19,7 @@ def history(
     json: options.Json = False,
 ) -> None:
     """Show every version of a memory as diffs, with the cause of each."""
-    from memtrace_plugin.attribution import lineage
+    from memtrace_plugin.attribution.provenance.history import history as revisions_of
     from memtrace_plugin.cli import output
     from memtrace_plugin.reporting.lineage_terminal import history_screen
     from memtrace_plugin.store.opening import open_store
@@ -30,7 +30,7 @@ def history(
         trace = Trace(store)
         trace.refuse_empty()
         found = trace.resolve(memory, ["memory"], options.selection(scope, experiment))
-        revisions = lineage.history(trace, found, last=last, period=period)
+        revisions = revisions_of(trace, found, last=last, period=period)
     if json:
         for revision in revisions:
             output.emit(revision.model_dump(mode="json"))

@@ -18,7 +18,7 @@ def why(
     json: options.Json = False,
 ) -> None:
     """Show what an answer was built from, back to the messages."""
-    from memtrace_plugin.attribution import lineage
+    from memtrace_plugin.attribution.provenance.why import why as explain
     from memtrace_plugin.cli import output
     from memtrace_plugin.reporting.lineage_terminal import why_screen
     from memtrace_plugin.store.opening import open_store
@@ -28,7 +28,7 @@ def why(
     with open_store() as store:
         trace = Trace(store)
         trace.refuse_empty()
-        found = lineage.why(trace, trace.answer(answer, selection))
+        found = explain(trace, trace.answer(answer, selection))
     if json:
         output.emit(found.model_dump(mode="json"))
         return

@@ -9,7 +9,9 @@ from rich.text import Text
 
 from memtrace_plugin.attribution.diagnosis import Excerpt
 from memtrace_plugin.attribution.diffs import Span
-from memtrace_plugin.attribution.lineage import Link, Revision, Search, Source, Why
+from memtrace_plugin.attribution.provenance.history import Revision
+from memtrace_plugin.attribution.provenance.sources import Link
+from memtrace_plugin.attribution.provenance.why import Search, Source, Why
 from memtrace_plugin.terminal import counted, one_line, plain, when
 
 _WIDTH = 400

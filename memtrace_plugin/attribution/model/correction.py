@@ -16,8 +16,9 @@ import networkx as nx
 from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, Fault
 from memtrace_plugin.attribution.model.client import ModelClient
 from memtrace_plugin.attribution.model.recorded_call import RecordedCall
+from memtrace_plugin.attribution.provenance.grounds import Grounds
 from memtrace_plugin.attribution.text.sentences import contains
-from memtrace_plugin.attribution.turn import Turn, is_window
+from memtrace_plugin.attribution.turn import is_window
 from memtrace_plugin.graph.case import ancestry
 from memtrace_plugin.graph.view import Node, Step
 from memtrace_plugin.store.trace import Trace
@@ -54,12 +55,11 @@ class Corrected:
 
 
 class Corrector:
-    def __init__(self, trace: Trace, diagnosis: Diagnosis, turn: Turn, call: RecordedCall, client: ModelClient) -> None:
-        self._trace, self._diagnosis, self._turn, self._call, self._client = trace, diagnosis, turn, call, client
-        self._memories = [node for node in turn.gathered if node.kind in ("memory", "fact") and not is_window(node)]
-        # Where a system retrieves raw messages, they are its memories.
-        hits = {name for step in turn.retrievals for name in step.inputs}
-        self._memories += [node for node in turn.gathered if node.id in hits and node not in self._memories]
+    def __init__(
+        self, trace: Trace, diagnosis: Diagnosis, grounds: Grounds, call: RecordedCall, client: ModelClient
+    ) -> None:
+        self._trace, self._diagnosis, self._grounds, self._call, self._client = trace, diagnosis, grounds, call, client
+        self._turn, self._memories = grounds.turn, grounds.recalled
 
     def correct(self, faults: Sequence[Fault], sample: int) -> Corrected:
         corrected = Corrected(self._call)
@@ -89,10 +89,10 @@ class Corrector:
         blocked = self._blocked() if searched else None
         if blocked and blocked.id not in repaired and fault.error_type != "retrieval":
             corrected.blocked = blocked
-            corrected.assumed = [step for step in corrected.assumed if step not in self._turn.steps]
+            corrected.assumed = [step for step in corrected.assumed if step not in self._grounds.steps]
             return line
         if not route:
-            corrected.assumed += [step for step in self._turn.steps[:-1] if step.id not in repaired]
+            corrected.assumed += [step for step in self._grounds.steps[:-1] if step.id not in repaired]
         corrected.call = change.applied(corrected.call, [node.text for node in self._memories])
         return line
 
@@ -131,8 +131,10 @@ class Corrector:
         searches = self._turn.retrievals
         if searches and all(step.status in ("failed", "skipped") for step in searches):
             return searches[-1]
-        if self._memories and not any(self._turn.shows(node) for node in self._memories):
-            return next((step for step in reversed(self._turn.steps) if step.kind == "assemble"), None)
+        if searches and all(map(self._turn.is_late, searches)):
+            return searches[-1]
+        if self._memories and not any(map(self._grounds.shows, self._memories)):
+            return self._turn.assemble
         return None
 
     def _rerun(self, step: Step, source: Node, output: Node, change: Change, sample: int) -> Change | None:
@@ -167,7 +169,7 @@ class Corrector:
             corrected.descriptions.append(f"Took the other memories ({len(rivals)}) out of the prompt.")
             return
         for fault in faults:
-            if fault.before and contains(self._turn.prompt, fault.before.text):
+            if fault.before and contains(self._grounds.prompt, fault.before.text):
                 corrected.call = corrected.call.with_line(fault.before.text)
                 corrected.descriptions.append(f"Repeated at the top of the prompt: {fault.before.text}")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from memtrace_plugin.attribution.model.investigation import Move
 from memtrace_plugin.attribution.model.pages import BadMove, Pages, paged
-from memtrace_plugin.attribution.turn import is_window, turn_of
+from memtrace_plugin.attribution.turn import is_window
 from memtrace_plugin.graph.view import Node, Step
 
 FRONTIER = 16
@@ -16,18 +16,21 @@ class Explorer:
     name = "explore"
     actions: tuple[str, ...] = ("next", "page")
 
-    def __init__(self, pages: Pages, starts: Sequence[Node]) -> None:
+    def __init__(self, pages: Pages, starts: Sequence[Node], suspects: Sequence[Step] = ()) -> None:
         self._pages = pages
-        self._turn = turn_of(pages.trace, pages.answer)
+        self._suspects = [step for step in suspects if pages.is_open(step)]
         self._frontier = [node for node in dict.fromkeys(starts) if pages.is_open(node)][:FRONTIER]
         self._explored: list[Node] = []
         self._shown: set[Step] = set()
         self._entries: list[str] = []
 
     def overview(self) -> str:
-        steps = "\n".join(self._pages.heading(step) for step in self._turn.steps if self._pages.is_open(step))
+        steps = "\n".join(self._pages.heading(step) for step in self._pages.last_steps if self._pages.is_open(step))
         waiting = "\n".join(self._pages.variable(node) for node in self._frontier)
-        return f"The operations that made the answer:\n{steps}\n\nThe frontier:\n{waiting or 'empty'}"
+        parts = [f"The operations that made the answer:\n{steps}", f"The frontier:\n{waiting or 'empty'}"]
+        if self._suspects:
+            parts.append("\n".join(["The likeliest to be at fault:", *map(self._pages.heading, self._suspects)]))
+        return "\n\n".join(parts)
 
     def start(self) -> str:
         return self._advance()
@@ -56,7 +59,7 @@ class Explorer:
         around = dict.fromkeys([trace.producer(node.id), *trace.consumers(last.id), trace.ended_by(last)])
         steps = [step for step in around if step and self._pages.is_open(step)]
         # Every other question's search that found this memory reads it too, and has no bearing on this answer.
-        steps = [step for step in steps if step.kind not in ("retrieve", "assemble") or step in self._turn.steps]
+        steps = [step for step in steps if step.kind not in ("retrieve", "assemble") or step in self._pages.last_steps]
         self._entries = [
             f"{self._pages.heading(step)} (shown before)"
             if step in self._shown
@@ -64,7 +67,7 @@ class Explorer:
             for step in steps
         ]
         self._shown.update(steps)
-        if last.kind == "memory" and not any(last.id in step.inputs for step in self._turn.steps):
+        if last.kind == "memory" and not any(last.id in step.inputs for step in self._pages.last_steps):
             self._entries.append("No operation that made the answer read it.")
         return self._page(1)
 

@@ -9,7 +9,6 @@ from functools import cmp_to_key
 from memtrace_plugin.attribution.model.investigation import Move
 from memtrace_plugin.attribution.model.pages import BadMove, Pages, alternatives, matching, paged
 from memtrace_plugin.attribution.model.prompts import as_data
-from memtrace_plugin.attribution.turn import turn_of
 from memtrace_plugin.graph import order
 from memtrace_plugin.graph.view import Node, Selection, Step
 
@@ -26,22 +25,21 @@ class LogSearch:
         trace, experiment = pages.trace, pages.answer.experiment
         found = [
             step
-            for scope in sorted(pages.scopes, key=str)
+            for scope in pages.scopes
             for step in trace.find_steps(Selection(scope, experiment), shared=scope is None)
         ]
         self._log = sorted(filter(pages.is_open, found), key=cmp_to_key(order.compare))
-        self._turn = turn_of(trace, pages.answer)
 
     def overview(self) -> str:
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(step.kind for step in self._log).items())
         lines = [f"The log has {len(self._log)} operations: {kinds}.", "Those that made the answer:"]
-        lines += [self._pages.heading(step) for step in self._turn.steps if self._pages.is_open(step)]
+        lines += [self._pages.heading(step) for step in self._pages.last_steps if self._pages.is_open(step)]
         if self._evidence:
             lines += ["The fact was said in:", *map(self._pages.variable, self._evidence)]
         return "\n".join(lines)
 
     def start(self) -> str:
-        steps = [step for step in self._turn.steps if self._pages.is_open(step)]
+        steps = [step for step in self._pages.last_steps if self._pages.is_open(step)]
         return paged("The end of the log", [self._pages.operation(step) for step in steps], 1)
 
     def act(self, move: Move) -> str:
@@ -57,7 +55,7 @@ class LogSearch:
 
     def _hit(self, step: Step, words: str) -> str:
         # Other questions' searches and prompts repeat the same memories, and would bury the writes.
-        if step.kind in ("retrieve", "assemble", "generate", "judge") and step not in self._turn.steps:
+        if step.kind in ("retrieve", "assemble", "generate", "judge") and step not in self._pages.last_steps:
             return ""
         read, wrote = (dict(self._lines(ids, words)) for ids in ((*step.inputs, *step.retires), step.outputs))
         # A line that a long text only hands on is no event, or a window would match at each of its versions.

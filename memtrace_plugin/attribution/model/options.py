@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 MOST_SAMPLES = 25
 LEAST_BUDGET = 2_000
+TOKENS_PER_CASE = 8_000
+SEARCH_BUDGET = 60_000
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,8 @@ class ModelOptions:
     replay: bool = False
     samples: int = 3
     """How often a replay runs the corrected calls, and the control."""
-    budget: int = 60_000
-    """Tokens that exploring or searching may spend on one case."""
+    budget: int | None = None
+    """Tokens that one case may take, replays aside. Default: TOKENS_PER_CASE, or SEARCH_BUDGET for the other methods."""
     system: str = ""
     """A description of the memory system, for exploring or searching."""
 
@@ -36,8 +38,17 @@ class ModelOptions:
             raise InputError(f"There is no probe {self.probe!r}: use model or local.")
         if not 1 <= self.samples <= MOST_SAMPLES:
             raise InputError(f"Give --samples between 1 and {MOST_SAMPLES}.")
-        if self.budget < LEAST_BUDGET:
+        if self.budget is not None and self.budget < LEAST_BUDGET:
             raise InputError(f"Give a --budget of at least {LEAST_BUDGET:,} tokens: one step takes about that.")
+
+    @property
+    def tokens(self) -> int:
+        return self.budget or (TOKENS_PER_CASE if self.method == "follow" else SEARCH_BUDGET)
+
+    @property
+    def model_reads(self) -> bool:
+        """Whether a model, if one is set, reads the shortlist."""
+        return self.probe == "model" and self.method == "follow"
 
     def client(self, cache_folder: Path | None) -> ModelClient | None:
         """The client that these options call for, or None if the diagnosis is wholly local."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt
 from memtrace_plugin.attribution.model.prompts import as_data
+from memtrace_plugin.attribution.provenance.grounds import grounds_of
 from memtrace_plugin.attribution.text.sentences import best_stretch
 from memtrace_plugin.attribution.text.words import terms
 from memtrace_plugin.graph.view import Node, Step
@@ -27,8 +28,10 @@ class Pages:
     def __init__(self, trace: Trace, diagnosis: Diagnosis) -> None:
         self.trace = trace
         self.answer = trace.node(diagnosis.answer)
-        self.generate = trace.producer(self.answer.id)
-        self.scopes = {None, self.answer.scope, *trace.linked_scopes(self.answer.scope, self.answer.experiment)}
+        grounds = grounds_of(trace, self.answer)
+        self.generate, self.scopes = grounds.turn.generate, grounds.turn.scopes
+        self.last_steps = grounds.steps
+        """The operations that made the answer."""
         self._words = set(terms(f"{diagnosis.question} {diagnosis.expected}"))
         self._names: dict[Node | Step, str] = {}
         self._named: dict[str, Node | Step] = {}
@@ -37,7 +40,7 @@ class Pages:
         """Whether it is this person's, and for an operation, whether it came before the answer."""
         if record.scope not in self.scopes or record.experiment != self.answer.experiment:
             return False
-        if isinstance(record, Node) or self.generate is None or record is self.generate:
+        if isinstance(record, Node) or self.generate is None or record in self.last_steps:
             return True
         return self.trace.precedes(record, self.generate)
 

@@ -10,7 +10,7 @@ from memtrace_plugin.attribution.model.client import ModelClient, ModelError
 from memtrace_plugin.attribution.model.correction import Corrected, Corrector
 from memtrace_plugin.attribution.model.recorded_call import RecordedCall
 from memtrace_plugin.attribution.model.verdicts import noted, overruled, same_verdict, shifted
-from memtrace_plugin.attribution.turn import turn_of
+from memtrace_plugin.attribution.provenance.grounds import grounds_of
 from memtrace_plugin.graph.view import Step
 from memtrace_plugin.store.trace import Trace
 
@@ -41,14 +41,15 @@ def replay(
     trace: Trace, diagnosis: Diagnosis, client: ModelClient, judge: Judge, again: DiagnoseAgain, samples: int
 ) -> Diagnosis:
     """The diagnosis with each of its faults replayed, and with its verdict and confidence as the replays leave them."""
-    turn = turn_of(trace, trace.node(diagnosis.answer))
+    grounds = grounds_of(trace, trace.node(diagnosis.answer))
+    turn = grounds.turn
     attributes = turn.generate.attributes if turn.generate else {}
-    call = RecordedCall.of(attributes.get("request"), turn.prompt, diagnosis.question)
+    call = RecordedCall.of(attributes.get("request"), grounds.prompt, diagnosis.question)
     if turn.generate is None or call is None:
         reason = "The trace holds neither the request nor the prompt behind this answer."
         return diagnosis.model_copy(update={"replays": (_not_replayable(diagnosis.faults[0], reason),)})
 
-    corrector = Corrector(trace, diagnosis, turn, call, client)
+    corrector = Corrector(trace, diagnosis, grounds, call, client)
     replayer = _Replayer(trace, diagnosis, turn.generate, corrector, client, judge, again, samples)
     result = diagnosis
     for fault in diagnosis.faults:
@@ -204,10 +205,14 @@ class _Replayer:
 
 
 def _blocking(first: Fault, step: Step) -> Fault:
-    if step.kind == "assemble":
+    if step.kind == "retrieve" and step.status not in ("failed", "skipped"):
+        explanation = "The search ended after the prompt was built, so a stored fact would have come too late."
+        return _second(first, step, "retrieval", "late", explanation, "Wait for the search before calling the model.")
+    if step.kind != "retrieve":
         explanation = "No retrieved memory reached the prompt, so a stored fact would not have either."
         return _second(first, step, "retrieval", "dropped", explanation, "Pass the search's results to the model.")
-    explanation = f"The search {step.status} ({step.error or 'no reason was recorded'}), and would have found nothing."
+    outcome = "failed" if step.status == "failed" else "never finished"
+    explanation = f"The search {outcome} ({step.error or 'no reason was recorded'}), and would have found nothing."
     return _second(first, step, "retrieval", "hidden error", explanation, "Fix the error, and let the app see it.")
 
 
@@ -219,7 +224,7 @@ def _dropping(first: Fault, step: Step) -> Fault:
 def _misreading(first: Fault, step: Step) -> Fault:
     explanation = "With the fact in the prompt, the model still goes by the other memories there."
     advice = "Retire memories that are out of date, or date them in the prompt and ask for the latest."
-    return _second(first, step, "response", "distracted", explanation, advice)
+    return _second(first, step, "response", "ignored", explanation, advice)
 
 
 def _second(first: Fault, step: Step, error_type: ErrorType, mechanism: str, explanation: str, advice: str) -> Fault:
