@@ -28,7 +28,7 @@ def map_scopes(
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}: start one, or leave out --scheduler.") from error
     with client:
-        futures = [client.submit(_untraced, function, group, pure=False) for group in groups]  # type: ignore[no-untyped-call]
+        futures = [client.submit(_untraced, function, group, pure=False) for group in groups]
         futures.reverse()
         while futures:
             try:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 DEFAULT_FOLDER = ".memtrace"
+DEFAULT_STORE = Path(DEFAULT_FOLDER, "trace.db")
 
 
 def text(name: str) -> str | None:
@@ -18,7 +19,7 @@ def flag(name: str) -> bool:
 
 def store(given: str | os.PathLike[str] | None = None) -> str:
     """The store's location: a URL, or an absolute path."""
-    location = os.fspath(given or text("MEMTRACE_STORE") or Path(DEFAULT_FOLDER, "trace.db"))
+    location = os.fspath(given or text("MEMTRACE_STORE") or DEFAULT_STORE)
     location = location.removeprefix("sqlite:///")
     return location if "://" in location else str(Path(location).expanduser().absolute())
 

@@ -73,6 +73,9 @@ class Judgement(_Open):
     evidence: list[str] | None = None
 
 
+_ATTRIBUTES: dict[str, type[_Open]] = {"retrieve": Retrieval, "judge": Judgement}
+
+
 class Header(_Open):
     type: Literal["header"] = "header"
     format: int = 1
@@ -115,7 +118,7 @@ class Operation(_Record):
     @model_validator(mode="after")
     def _typed_attributes(self) -> Self:
         if self.attributes:
-            {"retrieve": Retrieval, "judge": Judgement}.get(self.kind, _Open).model_validate(self.attributes)
+            _ATTRIBUTES.get(self.kind, _Open).model_validate(self.attributes)
             ModelCall.model_validate(self.attributes)
         return self
 

@@ -16,7 +16,7 @@ from memtrace_plugin.recording import recorder
 from memtrace_plugin.recording.faults import guard
 from memtrace_plugin.recording.writer import Writer
 from memtrace_plugin.store import redaction
-from memtrace_plugin.store.location import locate
+from memtrace_plugin.store.location import Location, locate
 
 _SIGTERM_PATIENCE = 3.0
 
@@ -46,8 +46,7 @@ def enable(store: str | os.PathLike[str] | None = None) -> None:
     with _enabling:
         if recorder.writer is not None and (store is None or locate(store).address == recorder.writer.location.address):
             return
-        location, sample = locate(store), _sample()
-        redaction.reload()
+        location, sample = checked_settings(store)
         disable()
         os.environ["MEMTRACE"] = "1"
         os.environ["MEMTRACE_STORE"] = location.address
@@ -64,6 +63,12 @@ def disable() -> None:
     if writer is not None:
         with guard("closing the trace"):
             writer.close()
+
+
+def checked_settings(store: str | os.PathLike[str] | None = None) -> tuple[Location, float]:
+    """The store, and the share of scopes to keep. A bad setting is refused now, before anything is recorded."""
+    redaction.reload()
+    return locate(store), _sample()
 
 
 def _sample() -> float:

@@ -81,6 +81,9 @@ class Database:
         cursor = self.connection.execute(self._spelled(statement), parameters or ())
         return list(cursor.fetchall()) if cursor.description else []
 
+    def run_each(self, statement: str, parameters: Iterable[Sequence[object]]) -> None:
+        self.connection.cursor().executemany(self._spelled(statement), parameters)
+
     def among(self, statement: str, values: Iterable[object]) -> list[Any]:
         """Run a statement that ends in `IN`, for any number of values."""
         return [

@@ -192,6 +192,12 @@ class Loader:
             seen |= producers
         return ancestor.id in seen
 
+    def steps_naming(self, names: list[str], limit: int) -> list[Step]:
+        """Up to `limit` operations that read or retired these variables, as recorded."""
+        naming = _EDGES_OUT.where(edges.c.role != WRITTEN).limit(limit)
+        found = self.steps(row.operation for row in self._among(naming, names)[:limit])
+        return sorted(found, key=cmp_to_key(order.compare))
+
     def users(self, nodes: list[Node]) -> dict[str, list[Step]]:
         """For each variable, the operations that read or retired it, in order."""
         missing = [node for node in nodes if node.id not in self._users]

@@ -100,8 +100,10 @@ def open_store(where: str | os.PathLike[str] | None = None, *, create: bool = Fa
         raise _missing(location)
     try:
         store = Store(location)
-    except (OSError, *_driver_errors()) as error:
-        raise _unusable(location, error) from error
+    except Exception as error:
+        if isinstance(error, (OSError, *_driver_errors())):
+            raise _unusable(location, error) from error
+        raise
     try:
         if not create and store.database.format() is None:
             raise _missing(location)

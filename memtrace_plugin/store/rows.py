@@ -1,7 +1,7 @@
 """Records, as plain dictionaries of trace-file fields, turned into rows and written together."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -51,12 +51,14 @@ class Rows:
         self.notes: list[Row] = []
         self.aliases: set[tuple[str, str, str]] = set()
         self.size = 0
+        # Recorded operations with an id that the app chose, by their place in `operations`.
+        self._claims: dict[int, tuple[Sequence[str], ...]] = {}
 
     def add(self, record: Mapping[str, Any]) -> None:
         get = record.get
         if record["type"] == "variable":
             text = record["text"]
-            own = (get("key"), get("speaker"), self._text(text), len(text))
+            own = (get("key"), get("speaker"), self.text(text), len(text))
             self.variables.append(self._common(record, _VARIABLE_FIELDS) + own)
         elif record["type"] == "operation":
             self._add_operation(record)
@@ -68,26 +70,52 @@ class Rows:
         links = (get("inputs", ()), get("outputs", ()), get("retires", ()))
         clock = (_clock(get("started")), _clock(get("ended")))
         own = (get("name"), get("status", "ok"), get("error"), get("parent"), get("run"), *clock, to_json(links))
-        self.operations.append((*self._common(record, _OPERATION_FIELDS), *own, None if get("run") else self.file))
-        self.edges += [(variable, role, identifier) for role, variables in enumerate(links) for variable in variables]
+        run = get("run")
+        if run and not self.file and not all([name.startswith(run) for name in (identifier, *links[WRITTEN])]):  # noqa: C419
+            self._claims[len(self.operations)] = links
+        else:
+            self._link(identifier, links)
+        self.operations.append((*self._common(record, _OPERATION_FIELDS), *own, None if run else self.file))
         if (attributes := get("attributes")) and (scope := get("scope")) is not None:
             for alias in (attributes.get("session"), attributes.get("user")):
                 if alias and isinstance(alias, str | int):
                     self.aliases.add((scope, get("experiment") or "", clean_name(alias)))
 
+    def _link(self, operation: str, links: tuple[Sequence[str], ...]) -> None:
+        self.edges += [(variable, role, operation) for role, variables in enumerate(links) for variable in variables]
+
+    def _settle_claims(self, database: Database) -> None:
+        """Processes may choose one id: the first operation with it is kept, and a variable keeps its first writer."""
+        ids = [self.operations[place][0] for place in self._claims]
+        outputs = [name for links in self._claims.values() for name in links[WRITTEN]]
+        stored = {row[0] for row in database.among("SELECT id FROM memtrace_operations WHERE id IN", ids)}
+        writes = database.among(f"SELECT variable FROM memtrace_edges WHERE role = {WRITTEN} AND variable IN", outputs)
+        written = {row[0] for row in writes}
+        for place, (inputs, outputs_claimed, retires) in self._claims.items():
+            *columns, _, file = self.operations[place]
+            if columns[0] not in stored:
+                links = (inputs, [name for name in outputs_claimed if name not in written], retires)
+                stored.add(columns[0])
+                written.update(links[WRITTEN])
+                self.operations[place] = (*columns, to_json(links), file)
+                self._link(columns[0], links)
+
     def _common(self, record: Mapping[str, Any], columned: frozenset[str]) -> Row:
         get = record.get
         time = offset = inline = digest = None
-        if (when := get("time")) is not None:
-            when = _datetime(when)
+        if (given := get("time")) is not None:
+            when = _datetime(given)
             time, offset = microseconds(when), offset_seconds(when)
         if not columned.issuperset(record):
-            inline = _to_lines({name: value for name, value in record.items() if name not in columned})
-            if len(inline) > _INLINE:
-                inline, digest = None, self._text(inline)
+            inline, digest = self.details({name: value for name, value in record.items() if name not in columned})
         return record["id"], record["kind"], get("scope"), get("experiment"), get("space"), time, offset, inline, digest
 
-    def _text(self, text: str) -> bytes:
+    def details(self, fields: Mapping[str, Any]) -> tuple[str | None, bytes | None]:
+        """The fields that have no column: as JSON if that is short, else by its digest."""
+        written = _to_lines(fields)
+        return (None, self.text(written)) if len(written) > _INLINE else (written, None)
+
+    def text(self, text: str) -> bytes:
         data = text.encode()
         digest = texts.digest_of(data)
         self.texts[digest] = data
@@ -96,6 +124,7 @@ class Rows:
 
     def write(self, database: Database) -> None:
         """Call it under the write lock."""
+        self._settle_claims(database)
         texts.save(database, self.texts)
         database.insert("memtrace_variables", VARIABLE_COLUMNS, self.variables)
         database.insert("memtrace_operations", OPERATION_COLUMNS, self.operations)

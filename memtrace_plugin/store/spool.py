@@ -28,6 +28,12 @@ def waiting(location: Location, run: str = "") -> list[Path]:
     return sorted(location.spool.glob(f"{run}*.jsonl"))
 
 
+def discard_damaged(location: Location) -> None:
+    """Delete the batches that are kept only for a person to look at, or that a killed process left unfinished."""
+    for path in (*location.spool.glob("*.damaged"), *location.spool.glob("*.partial")):
+        path.unlink(missing_ok=True)
+
+
 def absorb(database: Database, run: str = "") -> None:
     """Move spooled batches, all or one run's, into the store. Two processes may do so at once."""
     for path in waiting(database.location, run):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from zlib import crc32
 
-from memtrace_plugin.store.database import Database
+from memtrace_plugin.store.database import Database, in_groups
 
 WHOLE = 1024
 _LEAF = 512
@@ -110,3 +110,26 @@ def load(database: Database, root: bytes, known: dict[bytes, Piece]) -> str:
         else:
             leaves.append(body)
     return b"".join(leaves).decode()
+
+
+def sweep(database: Database) -> None:
+    """Delete every piece that no record holds. Call it under the write lock."""
+    kind = "BYTEA" if database.location.postgres else "BLOB"
+    database.run(f"CREATE TEMPORARY TABLE memtrace_held (digest {kind} PRIMARY KEY, depth INTEGER)")
+    for table, column in (("variables", "digest"), ("variables", "details_digest"), ("operations", "details_digest")):
+        database.run(
+            f"INSERT INTO memtrace_held SELECT {column}, 0 FROM memtrace_{table} WHERE {column} IS NOT NULL "
+            "ON CONFLICT DO NOTHING"
+        )
+    branches = "SELECT body FROM memtrace_held JOIN memtrace_texts USING (digest) WHERE branch = 1 AND depth = ?"
+    depth = 0
+    while bodies := database.run(branches, [depth]):
+        depth += 1
+        for group in in_groups(bodies):
+            children = [(child, depth) for (body,) in group for child in _children(body)]
+            database.insert("memtrace_held", ("digest", "depth"), children)
+    database.run(
+        "DELETE FROM memtrace_texts WHERE NOT EXISTS "
+        "(SELECT 1 FROM memtrace_held WHERE memtrace_held.digest = memtrace_texts.digest)"
+    )
+    database.run("DROP TABLE memtrace_held")

@@ -97,7 +97,7 @@ class Trace(Loader):
         return self.consumers_of([name])[name]
 
     def some_consumers(self, name: str, limit: int) -> list[Step]:
-        """The first `limit` to arrive, without loading the rest: a template may have millions."""
+        """Up to `limit` of them, without loading the rest: a template may have millions."""
         node = self.node(name)
         names = [name, *(twin.id for twin in (self.twins(node) if node.producer else ()) if not twin.producer)]
         return [step for step in self.steps_naming(names, limit) if name in step.inputs or name in step.retires]
