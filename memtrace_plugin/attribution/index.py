@@ -81,9 +81,11 @@ class ScopeIndex:
         rows = self._db.execute(f"SELECT position, id FROM entries WHERE kind IN ({marks}) LIMIT ?", (*kinds, limit))
         return [name for _, name in sorted(rows)]
 
-    def unwritten_memories(self, limit: int) -> list[str]:
-        """Memories that were read before any write of them was indexed."""
-        rows = self._db.execute("SELECT id FROM entries WHERE kind = 'memory' AND root = 1 LIMIT ?", (limit,))
+    def unwritten(self, limit: int) -> list[str]:
+        """Facts and memories that were read before any write of them was indexed."""
+        rows = self._db.execute(
+            "SELECT id FROM entries WHERE kind IN ('fact', 'memory') AND root = 1 LIMIT ?", (limit,)
+        )
         return [name for (name,) in rows]
 
     def around(self, node: Node, count: int) -> tuple[list[str], list[str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memtrace_plugin.attribution.copies import copies_of
-from memtrace_plugin.attribution.cut import Copy
+from memtrace_plugin.attribution.cut import Copy, Loss
 from memtrace_plugin.attribution.diagnosis import Case
 from memtrace_plugin.attribution.evidence import SPOKEN, Evidence
 from memtrace_plugin.attribution.index import WordIndex
@@ -35,6 +35,14 @@ class Inquiry:
     copies: list[Copy]
     candidates: list[Passage]
     """Every message that was weighed as a source, of which the shortlist keeps the best."""
+
+    @property
+    def given(self) -> str:
+        return self.shortlist.passages[-1].text
+
+    @property
+    def response(self) -> Loss:
+        return Loss("response", self.turn.generate.id if self.turn.generate else None)
 
     @property
     def passages(self) -> list[Passage]:

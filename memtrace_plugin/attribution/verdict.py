@@ -1,8 +1,8 @@
 """From the readings of every fact to one ranked list of what may be to blame."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from memtrace_plugin.attribution import cut
 from memtrace_plugin.attribution.cut import Copy, Loss, Stage
@@ -22,6 +22,14 @@ class Outlook:
     stops: Mapping[tuple[Copy, ...], float]
     """If it was not answered: the probability of each set of copies at which it stopped. Empty: nobody said it."""
     readings: Mapping[str, Reading]
+    belief: Callable[[Loss], Mapping[str, float]]
+    """For each passage, the probability that it gives the fact, if the fact met this loss."""
+
+    def likelihood(self, loss: Loss | None) -> float:
+        """That this is what became of the fact. None stands for its being answered."""
+        if loss is None or loss.error_type == "judge":
+            return self.answered
+        return self.unsaid if loss.error_type in ("annotation", "unknown") else self.chance(loss)
 
     def chance(self, loss: Loss) -> float:
         return (1 - self.answered) * sum(
@@ -69,23 +77,42 @@ class Verdict:
     """For each fact. None: the answer gave it."""
 
 
-def outlook(
-    inquiry: Inquiry, readings: Mapping[str, Reading], corrected: Collection[str] = (), unsaid_odds: float = 1.0
-) -> Outlook:
+def weigh(inquiry: Inquiry, readings: Mapping[tuple[int, str], Reading], corrected: Collection[str] = ()) -> Verdict:
+    """`corrected` are operations that a replay put right."""
+    by_fact = [
+        {passage.id: readings[number, passage.id] for passage in inquiry.shortlist.passages}
+        for number in range(len(inquiry.needs))
+    ]
+    return decide([_outlook(inquiry, each, corrected) for each in by_fact], inquiry.response)
+
+
+def confidence_measures(verdict: Verdict) -> dict[str, float]:
+    """What the confidence is calibrated on."""
+    main = verdict.decisive[0]
+    score = min(max(verdict.scores[main], 0.01), 0.995)
+    return {"bias": 1.0, "log odds": math.log(score / (1 - score)), f"is {main.error_type}": 1.0}
+
+
+def _outlook(inquiry: Inquiry, readings: Mapping[str, Reading], corrected: Collection[str]) -> Outlook:
     passages = inquiry.passages
     copies = [_after_correction(inquiry, copy, corrected) for copy in inquiry.copies]
-    shares = cut.shares(cut.fates(copies, passages, cut.sample_worlds(passages, readings)))
-    shares[()] = shares.get((), 0.0) * unsaid_odds
-    total = sum(shares.values())
-    stops = {tuple(copies[at] for at in fate): share / total for fate, share in shares.items() if share}
-    return Outlook(readings[inquiry.turn.answer.id].probability, stops, readings)
+    gives = cut.sample_worlds(passages, readings)
+    fates = cut.fates(copies, passages, gives)
+
+    def belief(loss: Loss) -> dict[str, float]:
+        worlds = gives[[any(copies[at].loss == loss for at in fate) for fate in fates]]
+        shares = worlds.sum(axis=0) / max(1, len(worlds))
+        return {passage.id: float(share) for passage, share in zip(passages, shares, strict=True)}
+
+    stops = {tuple(copies[at] for at in fate): share for fate, share in cut.shares(fates).items()}
+    return Outlook(readings[inquiry.turn.answer.id].probability, stops, readings, belief)
 
 
 def decide(outlooks: Sequence[Outlook], response: Loss) -> Verdict:
     # An answer is as acceptable as its weakest part. If it is not acceptable, that part is the one it lacks.
-    weakest = min(outlooks, key=lambda each: each.answered)
+    as_read, weakest = list(outlooks), min(outlooks, key=lambda each: each.answered)
     wrong = 1 - weakest.answered
-    outlooks = [Outlook(0.0, each.stops, each.readings) if each is weakest else each for each in outlooks]
+    outlooks = [replace(each, answered=0.0) if each is weakest else each for each in outlooks]
     losses = dict.fromkeys(
         copy.loss for each in outlooks for copies in each.stops for copy in copies if copy.stage != Stage.PROMPTED
     )
@@ -97,7 +124,7 @@ def decide(outlooks: Sequence[Outlook], response: Loss) -> Verdict:
     scores = dict(sorted(scores.items(), key=lambda item: -item[1]))
     main = next(iter(scores))
     if main == JUDGE:
-        return Verdict(outlooks, scores, (JUDGE,), [None] * len(outlooks))
+        return Verdict(as_read, scores, (JUDGE,), [JUDGE] * len(outlooks))
     options = _options(outlooks, main, response)
     lost = [choices for choices in options if choices and choices != (response,)]
     decisive = cut.decisive_set(lost, keep=[main]) or (response,)

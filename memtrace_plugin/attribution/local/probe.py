@@ -15,6 +15,7 @@ from memtrace_plugin.attribution.probe import Passage, Reading, Readings, Shortl
 Weights = Mapping[str, Mapping[str, float]]
 """By question (source, said, derived, rewrite, answer) and measure."""
 
+_MISSING_HISTORY = 1.5
 _EVIDENCE_OF_SAYING = (
     "detail",
     "detail in other words",
@@ -48,12 +49,14 @@ class LocalProbe:
     def name(self) -> str:
         return "local" if self.matcher.embedder else "words"
 
-    def read(self, shortlist: Shortlist) -> Readings:
-        given = " ".join(passage.text for passage in shortlist.passages if passage.kind == "answer")
-        needs = self.needs(shortlist.question, shortlist.expected, shortlist.facts, given)
+    def read(self, shortlist: Shortlist, *, given: bool = False, incomplete: bool = False) -> Readings:
+        """With `given`, the messages are known to hold the facts. With `incomplete`, some history is missing."""
+        answer = " ".join(passage.text for passage in shortlist.passages if passage.kind == "answer")
+        needs = self.needs(shortlist.question, shortlist.expected, shortlist.facts, answer)
         messages = [passage for passage in shortlist.passages if passage.kind == "message"]
         readings = {}
-        for number, (wanted, sources) in enumerate(zip(needs, self.sources(needs, messages), strict=True)):
+        lean = 20.0 if given else -_MISSING_HISTORY if incomplete else 0.0
+        for number, (wanted, sources) in enumerate(zip(needs, self.sources(needs, messages, lean), strict=True)):
             for passage in shortlist.passages:
                 if passage.kind == "message":
                     readings[number, passage.id] = Reading(sources[passage.id])
@@ -69,22 +72,22 @@ class LocalProbe:
     def answers(self, wanted: Need, expected: str, answer: str) -> float:
         return sigmoid(self.logit("answer", features.of_answer(wanted, expected, answer, self.matcher)))
 
-    def sources(self, needs: Sequence[Need], messages: Sequence[Passage]) -> list[dict[str, float]]:
+    def sources(self, needs: Sequence[Need], messages: Sequence[Passage], lean: float = 0.0) -> list[dict[str, float]]:
         """For each fact, the probability that each message said it. What is left of 1 is for nobody having said it."""
         if not messages:
             return [{} for _ in needs]
         measures = [[features.of_message(wanted, message, self.matcher) for message in messages] for wanted in needs]
         return [
             dict(zip((message.id for message in messages), probabilities, strict=True))
-            for probabilities in self.weigh_sources(measures)
+            for probabilities in self.weigh_sources(measures, lean)
         ]
 
-    def weigh_sources(self, measures: Sequence[Sequence[Features]]) -> list[list[float]]:
+    def weigh_sources(self, measures: Sequence[Sequence[Features]], lean: float = 0.0) -> list[list[float]]:
         weighed = []
         for rows, saying in zip(measures, self.saying(measures), strict=True):
             logits = [self.logit("source", row) for row in rows]
             odds = [math.exp(logit - max(logits)) for logit in logits]
-            said = sigmoid(self.logit("said", saying))
+            said = sigmoid(self.logit("said", saying) + lean)
             weighed.append([said * value / sum(odds) for value in odds])
         return weighed
 
@@ -95,6 +98,9 @@ class LocalProbe:
         # The facts of one answer are said or made up together.
         shared = {name: sum(row[name] for row in own) / len(own) for name in _EVIDENCE_OF_SAYING}
         return [{"bias": 1.0} | {name: (row[name] + shared[name]) / 2 for name in row} for row in own]
+
+    def confidence(self, measures: Features) -> float:
+        return sigmoid(self.logit("confidence", measures))
 
     def logit(self, question: str, measures: Features) -> float:
         weights = self.weights[question]

@@ -64,6 +64,13 @@ _NEGATION = re.compile(
     r"\b(?:not|no|never|without|cannot|neither|nor|stopped|quit)\b|n['’]t\b|不(?![错过久少仅但])|没|从未|戒了",
     re.IGNORECASE,
 )
+_ABSTENTION = re.compile(
+    r"\b(?:do(?:es)?|did|can|could|have|has|was|is|am)(?: ?not|n['’]t) (?:\w+ )?(?:know|recall|remember|tell|told|say|said"
+    r"|mention(?:ed)?|sure|find|specified|have (?:\w+ ){0,2}(?:information|record|memory))\b|\bcan['’]t (?:tell|say|find|recall)"
+    r"|\bno (?:\w+ )?(?:information|idea|record|memory|mention)\b|\b(?:not|never) (?:mentioned|said|told|specified|stated|sure)\b"
+    r"|^\W*(?:unknown|unanswerable|none|nothing)\W*$|不知道|不清楚|不记得|没有?(?:提到|提过|说过|相关)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,11 @@ def is_han(text: str) -> bool:
 
 def negates(text: str) -> bool:
     return _NEGATION.search(text) is not None
+
+
+def abstains(text: str) -> bool:
+    """Whether a text says that it has no answer."""
+    return _ABSTENTION.search(text) is not None
 
 
 def with_digits(text: str) -> str:
