@@ -103,6 +103,11 @@ def surroundings() -> tuple[str | None, str | None]:
     return unrecorded.experiment, unrecorded.scope
 
 
+def store() -> str | None:
+    """Where records go now. A handle that was kept from another store names nothing in this one."""
+    return recorder.writer.location.address if recorder.writer else None
+
+
 def lasting_id(*parts: object) -> str:
     """An id that every process of this experiment gives to the variable that `parts` describe."""
     return "c" + sha256(repr((surroundings()[0], *parts)).encode("utf-8", "replace")).hexdigest()[:20]

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import memtrace_plugin as memtrace
 from memtrace_adapters import chat
+from memtrace_plugin.store.values import clean_text
 
 if TYPE_CHECKING:
     from memtrace_plugin.recording.recorder import Operation, Variable
@@ -38,6 +39,7 @@ class Recall:
     context: Variable
     hits: Sequence[Variable]
     answered: bool = False
+    store: str | None = field(default_factory=chat.store)
 
     def shows_in(self, text: str) -> bool:
         """Whether any of its hits stands in `text`."""
@@ -61,10 +63,13 @@ class Turn:
     # While a tool runs: the model's call of it. Words that nobody said in the turn are then the model's.
     author: Variable | None = None
     said: dict[str, Variable] = field(default_factory=dict)
+    # The messages that the reply is to, and the replies of the agents that its tools ran.
+    asked: list[Variable] = field(default_factory=list)
+    delegated: list[Variable] = field(default_factory=list)
 
 
 _lock = threading.Lock()
-_heard: OrderedDict[tuple[str | None, str | None, str], _Heard] = OrderedDict()
+_heard: OrderedDict[tuple[str | None, ...], _Heard] = OrderedDict()
 _recent: deque[Recall] = deque(maxlen=_KEPT_RECALLS)
 # A tuple, since a list would be shared by all the tasks that inherit it, and so by their users.
 _own: ContextVar[tuple[Recall, ...]] = ContextVar("memtrace_recalls", default=())
@@ -102,7 +107,7 @@ def heard(handle: Variable, *, reader: str = "host") -> None:
     if turn := _turn.get():
         turn.said[handle.text] = handle
     with _lock:
-        _heard.pop(said := (handle.experiment, handle.scope, handle.text), None)
+        _heard.pop(said := (chat.store(), handle.experiment, handle.scope, handle.text), None)
         _heard[said] = _Heard(handle, {reader})
         if len(_heard) > _KEPT_MESSAGES:
             _heard.popitem(last=False)
@@ -113,11 +118,12 @@ def known(text: str, *, scope: str | None, reader: str = "memory", earlier: bool
 
     Words that one reader meets twice were said twice, unless it knows them to be from an `earlier` turn.
     """
+    text = clean_text(text)
     if (turn := _turn.get()) and text in turn.said:
         return turn.said[text]
     experiment, _ = chat.surroundings()
     with _lock:
-        found = _heard.get((experiment, scope, text))
+        found = _heard.get((chat.store(), experiment, scope, text))
         if found is None or (reader in found.readers and not earlier):
             return None
         found.readers.add(reader)
@@ -129,8 +135,10 @@ def message(role: str, text: str, *, scope: str | None, speaker: str | None = No
     if handle := known(text, scope=scope, earlier=earlier):
         return handle
     if (turn := _turn.get()) and turn.author:
-        with memtrace.operation("other", name="tool argument", inputs=[turn.author], scope=scope) as operation:
-            handle = operation.output("other", text)
+        # The model chose what to remember, so a fact that it left out was lost here.
+        sources = [*turn.asked, turn.author]
+        with memtrace.operation("extract", name="tool argument", inputs=sources, scope=scope) as operation:
+            handle = operation.output("fact", text)
     else:
         handle = memtrace.variable("message", text, scope=scope, speaker=speaker or role, attributes={"role": role})
     heard(handle, reader="memory")
@@ -182,7 +190,7 @@ def recalls_for(prompt: str, asked: str, *, scope: str | None) -> list[Recall]:
     def same_person(recall: Recall) -> bool:
         return scope is not None and recall.context.scope == scope
 
-    own = _own.get()
+    own = [r for r in _own.get() if r.store == chat.store()]
     if fresh := [r for r in own if not r.answered and (same_person(r) or r.asks(asked) or r.shows_in(prompt))]:
         # A server's thread may still hold a search that it made for somebody else.
         person = fresh[-1].context.scope
@@ -190,7 +198,7 @@ def recalls_for(prompt: str, asked: str, *, scope: str | None) -> list[Recall]:
 
     # A search in a child task or a worker thread leaves nothing in this context, so it takes better evidence.
     with _lock:
-        waiting = [r for r in _recent if not r.answered]
+        waiting = [r for r in _recent if not r.answered and r.store == chat.store()]
     found = [r for r in waiting if (r.asks(asked) and same_person(r)) or r.shows_in(prompt)]
     found = [r for r in found if scope is None or same_person(r)]
     if len({r.context.scope for r in found}) == 1:

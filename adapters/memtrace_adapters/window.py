@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,10 @@ class Window:
     def holds(self, entry_id: str) -> bool:
         """Whether the latest version has this entry, so that the caller need not make a variable for it."""
         return entry_id in self._lines
+
+    def is_within(self, entry_ids: Set[str]) -> bool:
+        """Whether all of the latest version's entries are among these."""
+        return self._lines.keys() <= entry_ids
 
     def removed(self, entries: Sequence[Entry]) -> list[str]:
         """Ids of the entries that the latest version has and `entries` lacks."""
@@ -79,7 +83,7 @@ class Window:
     def write(self, operation: Operation, entries: Sequence[Entry]) -> Variable:
         """Make an open operation read the version before and the new entries, and write the next version."""
         changed = (entry.handle for entry in entries if self._lines.get(entry.id) != entry.line)
-        operation.use(*(handle for handle in (self.version, *changed) if handle is not None))
+        operation.use(*dict.fromkeys((self.version, *changed)))
         if removed := self.removed(entries):
             operation.attributes.setdefault("removed", removed)
         self._keep(entries)
@@ -97,13 +101,13 @@ def _text(entries: Sequence[Entry]) -> str:
     return "\n".join(entry.line for entry in entries)
 
 
-_windows: OrderedDict[tuple[str | None, str | None, str], Window] = OrderedDict()
+_windows: OrderedDict[tuple[str | None, ...], Window] = OrderedDict()
 _lock = threading.Lock()
 
 
 def window_for(key: str, scope: str | None) -> Window:
     """This process's window of a conversation."""
-    place = (chat.surroundings()[0], scope, key)
+    place = (chat.store(), chat.surroundings()[0], scope, key)
     with _lock:
         window = _windows[place] = _windows.pop(place, None) or Window(key, scope)
         if len(_windows) > _KEPT:
