@@ -1,0 +1,1 @@
+"""MemTrace beside the run: AgentScope Studio, OpenTelemetry backends, and a web viewer of its own."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.view import Node, Step
@@ -43,6 +43,15 @@ class Activity:
         return next((str(value) for value in values if value not in (None, "")), None)
 
 
+@dataclass(frozen=True)
+class Mark:
+    """What a diagnosis or a finding says of an operation."""
+
+    title: str
+    error: str | None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
 def live(operation: Operation) -> Activity:
     chain = [operation]
     while chain[-1].parent:
@@ -51,16 +60,9 @@ def live(operation: Operation) -> Activity:
 
 
 def stored(trace: Trace, step: Step) -> Activity:
+    # A traced app imports this module, and must not pay for attribution.
+    from memtrace_plugin.attribution.turn import enclosing
+
     writers = dict.fromkeys(trace.producers(step.inputs).values())
-    sources = [Address(list(_outwards(trace, writer))[-1].id, writer.id) for writer in writers]
-    return Activity(list(_outwards(trace, step)), trace.inputs(step), trace.outputs(step), sources)
-
-
-def _outwards(trace: Trace, step: Step) -> Iterator[Step]:
-    # An imported file may name parents that are missing, or that form a loop.
-    seen = set()
-    found = [step]
-    while found and found[0].id not in seen:
-        seen.add(found[0].id)
-        yield found[0]
-        found = trace.steps([found[0].parent] if found[0].parent else [])
+    sources = [Address(enclosing(trace, writer)[-1].id, writer.id) for writer in writers]
+    return Activity(enclosing(trace, step), trace.inputs(step), trace.outputs(step), sources)

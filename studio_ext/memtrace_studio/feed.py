@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from memtrace_plugin.graph.view import Node
 from memtrace_plugin.recording.handles import Variable
-from memtrace_studio import runs, spans
+from memtrace_studio import runs
 from memtrace_studio.activity import Activity
 from memtrace_studio.client import Run, Studio
+from memtrace_studio.spans import Batch
 
 _TIMEOUT = 3
 _OPEN_RUNS = 200
@@ -20,17 +21,16 @@ class Feed:
     def __init__(self, address: str) -> None:
         self._studio = Studio(address, timeout=_TIMEOUT)
         self._studio.version()
-        self._spans = spans.Spans(text=True, studio=True)
+        self._batch = Batch(self._studio)
         self._open: OrderedDict[str, Run] = OrderedDict()
         self._pushed: OrderedDict[str, None] = OrderedDict()
 
     def send(self, activities: Sequence[Activity]) -> None:
-        made = []
         for activity in activities:
             # An app that reports to Studio pushes its own messages.
             run = runs.host_run(activity) or self._chat(activity)
-            made += self._spans.of(activity, run)
-        spans.send(self._studio, made)
+            self._batch.add(activity, run)
+        self._batch.send()
 
     def close(self) -> None:
         while self._open:

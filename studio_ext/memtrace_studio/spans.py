@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, StatusCode, TraceFlags, set_span_in_context
 
 from memtrace_plugin.graph.times import microseconds
-from memtrace_studio.activity import Activity, Address
+from memtrace_studio.activity import Activity, Address, Mark
 from memtrace_studio.client import Studio
 
 if TYPE_CHECKING:
@@ -36,15 +35,6 @@ _TEXT_CHARACTERS = 4000
 _LISTED = 50
 # Studio refuses a body of more than 10 MB.
 _BODY_BYTES = 8_000_000
-
-
-@dataclass(frozen=True)
-class Mark:
-    """What a diagnosis or a finding says of an operation."""
-
-    title: str
-    error: str | None
-    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Spans:
@@ -102,8 +92,9 @@ class Spans:
         if operation.kind in _MEMORY_OPERATIONS:
             attributes |= self._memory(activity)
         if self._studio:
-            title = operation.name or name
-            attributes |= _dialog(f"{mark.title} · {title}" if mark else title, activity, mark)
+            failure = attributes["error.type"] and f"✕ {operation.status}"
+            title = " · ".join(part for part in (mark.title if mark else failure, operation.name or name) if part)
+            attributes |= _dialog(title, activity, mark)
         return {key: str(value) if isinstance(value, dict | list) else value for key, value in attributes.items()}
 
     def _memory(self, activity: Activity) -> dict[str, Any]:
@@ -153,14 +144,34 @@ class Spans:
         return [span] if isinstance(span, ReadableSpan) else []
 
 
-def send(studio: Studio, spans: Sequence[ReadableSpan]) -> None:
-    """Not the SDK's exporter, which would give Studio the headers and compression that are set for another backend."""
-    body = encode_spans(spans).SerializeToString()
-    if len(body) > _BODY_BYTES and len(spans) > 1:
-        send(studio, spans[: len(spans) // 2])
-        send(studio, spans[len(spans) // 2 :])
-    elif spans:
-        studio.export(body)
+class Batch:
+    """Spans on their way to Studio.
+
+    Not through the SDK's exporter, which would give Studio the headers and compression that are set for another backend.
+    """
+
+    def __init__(self, studio: Studio) -> None:
+        self._studio = studio
+        self._spans = Spans(text=True, studio=True)
+        self._waiting: list[ReadableSpan] = []
+
+    def add(self, activity: Activity, run: str, mark: Mark | None = None) -> None:
+        self._waiting += self._spans.of(activity, run, mark)
+
+    def add_verdict(self, name: str, mark: Mark, blamed: Activity | None, run: str, time: datetime | None) -> None:
+        self._waiting += self._spans.verdict(name, mark, blamed, run, time)
+
+    def send(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        self._export(waiting)
+
+    def _export(self, spans: Sequence[ReadableSpan]) -> None:
+        body = encode_spans(spans).SerializeToString()
+        if len(body) > _BODY_BYTES and len(spans) > 1:
+            self._export(spans[: len(spans) // 2])
+            self._export(spans[len(spans) // 2 :])
+        elif spans:
+            self._studio.export(body)
 
 
 class _ChosenIds(IdGenerator):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from memtrace_plugin.attribution.diagnosis import Diagnosis, FactPath, Hop
+from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, FactPath, Hop
 
 HEADLINES = {
     "extraction": "The fact was said, and never stored",
@@ -16,6 +16,8 @@ HEADLINES = {
     "annotation": "Nobody ever said the expected answer",
     "unknown": "The trace does not hold the cause",
 }
+BLAMELESS = ("judge", "annotation", "unknown")
+"""The verdicts under which the memory system did nothing that is known to be wrong."""
 _CARRIED = {
     "extract": "Extracted",
     "add": "Stored",
@@ -35,6 +37,11 @@ _LOST = {
     "judge": "Misjudged",
 }
 _LOST_BY_KIND = {"assemble": "Left out of the prompt", "summarize": "Lost in a summary"}
+_CAPTIONS = {
+    "extraction": ("Said", "Kept"),
+    "retrieval": ("Needed", "Got"),
+    "response": ("Prompt", "Answer"),
+}
 # A window may carry a fact through hundreds of versions. Only the ends of such a path are drawn.
 _KEPT_AT_EACH_END = 3
 
@@ -49,6 +56,7 @@ class Stage:
     """On the stage that lost the fact, the last text that gave it."""
     rewritten: bool = False
     """Whether `text` is a new version of `before`, so that a diff of the two means something."""
+    captions: tuple[str, str] = ("Before", "After")
     source: str = ""
     """The speaker, or the operation's name."""
     time: datetime | None = None
@@ -84,11 +92,24 @@ def _stage(hop: Hop, path: FactPath) -> Stage:
     return Stage(
         label=_CARRIED.get(hop.kind, "Passed on") if hop.carried else lost,
         state="carried" if hop.carried else "lost",
-        text=after.text if after else "",
-        before=before.text if before and not hop.carried else "",
-        rewritten=bool(before and after and before.kind == after.kind),
+        text=_on_one_line(after),
+        before="" if hop.carried else _on_one_line(before),
+        rewritten=bool(before and after and before.kind == after.kind and path.fate == "update"),
+        captions=_CAPTIONS.get(path.fate, Stage.captions),
         source=hop.name or hop.kind,
         time=hop.time,
         operation=hop.operation,
         variable=after.variable if after else None,
     )
+
+
+def _on_one_line(excerpt: Excerpt | None) -> str:
+    return " / ".join(filter(str.strip, excerpt.text.splitlines())) if excerpt else ""
+
+
+def day(time: datetime | None) -> str:
+    return f"{time.day} {time:%b %Y}" if time else ""
+
+
+def percent(probability: float) -> str:
+    return f"{probability:.0%}"

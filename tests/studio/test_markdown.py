@@ -4,6 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from memtrace_studio import markdown
 from tests.studio.hostile import HOSTILE
@@ -16,7 +17,8 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=16).map("".join)
 def leaves(source):
     blocks = PARSER.parse(source)
     assert {block.type for block in blocks} <= {"paragraph_open", "inline", "paragraph_close"}
-    return [leaf for block in blocks for leaf in block.children or ()]
+    end = [Token("hardbreak", "br", 0)]
+    return [leaf for block in blocks if block.children for leaf in block.children + end]
 
 
 @pytest.mark.parametrize("render", [markdown.inline, markdown.paragraphs])

@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 
 from memtrace_studio.client import Run, Studio
 from memtrace_studio.guard import Guard
-from memtrace_studio.panel.proxy import create_panel
+from memtrace_studio.panel.proxy import create_proxy
 from tests.studio.stand_in import StandIn, serving
 
 RUN = Run("run-1", "project", "first", "2026-01-05 10:00:00")
@@ -17,7 +17,7 @@ RUN = Run("run-1", "project", "first", "2026-01-05 10:00:00")
 
 @contextmanager
 def panel(studio, token=None):
-    app = Guard(create_panel(studio, PlainTextResponse("viewer")), token)
+    app = Guard(create_proxy(studio, PlainTextResponse("viewer")), token)
     with serving(app, lifespan="on") as url, httpx.Client(base_url=url, trust_env=False) as client:
         yield url, client
 

@@ -18,10 +18,12 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 VIEWER = "/memtrace"
 
 _DOCK = f'<script type="module" src="{VIEWER}/static/dock.js"></script></head>'.encode()
-# Studio writes inline styles and shows embedded media. Anything that a message names on another site stays unloaded.
+# Studio writes inline styles, shows embedded media, and animates icons with `eval`. Anything that a message names on
+# another site stays unloaded.
 _STUDIO_POLICY = (
-    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; media-src 'self' data: blob:; "
-    "font-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
+    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; media-src 'self' data: blob:; font-src 'self' data:; "
+    "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 )
 # Allow-lists, so that our token never reaches Studio and Studio's open CORS never reaches the browser.
 _REQUEST_HEADERS = ("accept", "accept-language", "content-encoding", "content-type", "range", "trpc-accept")
@@ -31,7 +33,7 @@ _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _TIMEOUT = httpx.Timeout(60, connect=5)
 
 
-def create_panel(studio: str, viewer: ASGIApp) -> Starlette:
+def create_proxy(studio: str, viewer: ASGIApp) -> Starlette:
     """Studio, whose origin is `studio`, at the root, and the viewer under `VIEWER`."""
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     client = httpx.AsyncClient(timeout=_TIMEOUT, trust_env=False, cookies=no_cookies)

@@ -1,10 +1,11 @@
-"""Work that outlasts a request: a diagnosis, or a check of the whole trace."""
+"""Work that may outlast a request: a diagnosis, a first search, or a check of the whole trace."""
 
 import logging
 import threading
-import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from typing import Any
 
 from memtrace_plugin.errors import InputError
@@ -14,38 +15,48 @@ _log = logging.getLogger("memtrace")
 _KEPT_SECONDS = 120
 
 
+@dataclass(eq=False)
+class Job:
+    pulse: str
+    """The state of the store when it began."""
+    future: Future[Any] = field(default_factory=Future)
+    shown: bool = False
+
+    def ends_within(self, seconds: float) -> bool:
+        return bool(wait([self.future], seconds).done)
+
+
 class Jobs:
-    """Named jobs, run one at a time on threads that do not hold up Ctrl+C."""
+    """Named jobs on threads that do not hold up Ctrl+C. Those of one kind, a name's first word, take turns."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._turn = threading.Lock()
-        self._futures: dict[str, Future[Any]] = {}
-        self._ended: dict[Future[Any], float] = {}
+        self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._jobs: dict[str, Job] = {}
 
-    def start(self, name: str, work: Callable[[], Any], *, patience: float = 0) -> Future[Any]:
-        """Queues the work, and waits up to `patience` seconds for it."""
-        future: Future[Any] = Future()
+    def start(self, name: str, work: Callable[[], Any], pulse: str = "") -> Job:
         with self._lock:
-            self._futures[name] = future
-        threading.Thread(target=self._run, args=(work, future), daemon=True).start()
-        wait([future], patience)
-        return future
+            job = self._jobs[name] = Job(pulse)
+            turn = self._turns[name.partition(" ")[0]]
+        threading.Thread(target=self._run, args=(name, job, work, turn), daemon=True).start()
+        return job
 
-    def get(self, name: str) -> Future[Any] | None:
-        with self._lock:
-            cutoff = time.monotonic() - _KEPT_SECONDS
-            self._futures = {key: job for key, job in self._futures.items() if self._ended.get(job, cutoff) >= cutoff}
-            self._ended = {job: ended for job, ended in self._ended.items() if ended >= cutoff}
-            return self._futures.get(name)
+    def get(self, name: str) -> Job | None:
+        return self._jobs.get(name)
 
-    def _run(self, work: Callable[[], Any], future: Future[Any]) -> None:
-        with self._turn:
+    def _run(self, name: str, job: Job, work: Callable[[], Any], turn: threading.Lock) -> None:
+        with turn:
             try:
-                future.set_result(work())
+                job.future.set_result(work())
             except Exception as error:
                 if not isinstance(error, InputError):
                     _log.exception("A job of the viewer failed")
-                future.set_exception(error)
+                job.future.set_exception(error)
+        expiry = threading.Timer(_KEPT_SECONDS, self._drop, (name, job))
+        expiry.daemon = True
+        expiry.start()
+
+    def _drop(self, name: str, job: Job) -> None:
         with self._lock:
-            self._ended[future] = time.monotonic()
+            if self._jobs.get(name) is job:
+                del self._jobs[name]

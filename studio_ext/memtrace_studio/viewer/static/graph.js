@@ -4,6 +4,7 @@ const LEGIBLE_ZOOM = 0.75;
 const part = (id) => document.getElementById(id);
 const first = JSON.parse(part("graph").dataset.graph);
 const graph = cytoscape({ container: part("graph"), minZoom: 0.15, maxZoom: 1.6, boxSelectionEnabled: false });
+const known = new Map();
 let chosen;
 
 // A canvas cannot read the page's colours, so an element resolves them.
@@ -46,14 +47,17 @@ function choose(node) {
 }
 
 function add({ nodes, edges }) {
-  const fresh = [...nodes, ...edges].filter(({ data }) => graph.getElementById(data.id).empty());
-  graph.add(fresh).nodes().forEach((node) => {
+  const drawn = (id) => graph.getElementById(id).nonempty();
+  graph.add(nodes.filter(({ data }) => !drawn(data.id))).forEach((node) => {
     const button = Object.assign(document.createElement("button"), { value: node.id() });
     button.textContent = `${node.data("title")}: ${node.data("text")}`;
     button.dataset.item = "";
     button.addEventListener("click", () => (choose(node), graph.center(node)));
     part("nodes").append(button);
   });
+  // An edge waits until both of its ends are in view.
+  edges.forEach((edge) => known.set(edge.data.id, edge));
+  graph.add([...known.values()].filter(({ data }) => !drawn(data.id) && drawn(data.source) && drawn(data.target)));
   graph.layout({ name: "dagre", rankDir: "LR", nodeSep: 12, rankSep: 26, fit: false }).run();
 }
 

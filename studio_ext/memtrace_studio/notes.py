@@ -1,0 +1,49 @@
+"""What is posted under an answer in Studio: a diagnosis with its picture, or a finding of `check`."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from memtrace_plugin.terminal import one_line
+from memtrace_studio import markdown, story
+from memtrace_studio.client import Json
+
+if TYPE_CHECKING:
+    from memtrace_plugin.attribution.checks.finding import Finding
+    from memtrace_plugin.attribution.diagnosis import Diagnosis
+
+_MOST_PATHS = 3
+
+_LOADER = PackageLoader("memtrace_studio")
+# Every value that a template prints goes through `finalize`, so none can be forgotten.
+_MARKDOWN = Environment(
+    loader=_LOADER,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    finalize=lambda value: markdown.inline(one_line(value, 600)),
+)
+_MARKDOWN.filters |= {"day": story.day, "percent": story.percent, "short": one_line}
+_SVG = Environment(loader=_LOADER, undefined=StrictUndefined, autoescape=True)
+# Unlike Markdown, XML has characters that no document may hold.
+_SVG.filters["short"] = lambda text, width: "".join(filter(str.isprintable, one_line(text, width)))
+
+
+def of_diagnosis(diagnosis: Diagnosis) -> list[Json]:
+    rows = [(path, story.stages(diagnosis, path)) for path in story.paths(diagnosis)[:_MOST_PATHS]]
+    headline = story.HEADLINES[diagnosis.error_type]
+    text = _MARKDOWN.get_template("diagnosis.md").render(diagnosis=diagnosis, headline=headline, rows=rows)
+    return [{"type": "text", "text": text}, *(_picture(stages) for _, stages in rows[:1])]
+
+
+def of_finding(finding: Finding, *, evidence: bool) -> list[Json]:
+    text = _MARKDOWN.get_template("finding.md").render(finding=finding, evidence=finding.evidence if evidence else ())
+    return [{"type": "text", "text": text}]
+
+
+def _picture(stages: list[story.Stage]) -> Json:
+    drawing = _SVG.get_template("path.svg").render(stages=stages)
+    source = {"type": "base64", "media_type": "image/svg+xml", "data": b64encode(drawing.encode()).decode()}
+    return {"type": "image", "source": source}

@@ -1,0 +1,63 @@
+"""The panel: the proxy, and the two views by which the dock follows Studio's run and reply."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import RedirectResponse
+from starlette.applications import Starlette
+
+from memtrace_plugin.errors import InputError
+from memtrace_plugin.graph.view import Node
+from memtrace_plugin.store.location import locate
+from memtrace_plugin.store.trace import Trace
+from memtrace_studio import queries, runs
+from memtrace_studio.client import Studio, StudioError
+from memtrace_studio.panel.proxy import create_proxy
+from memtrace_studio.viewer.answers import rows
+from memtrace_studio.viewer.app import create_viewer
+from memtrace_studio.viewer.drawing import paged, to
+from memtrace_studio.viewer.visit import PageNumber, Visiting
+
+_router = APIRouter()
+
+
+def create_panel(store: str, studio: str) -> Starlette:
+    viewer = create_viewer(store, studio)
+    viewer.include_router(_router)
+    return create_proxy(studio, viewer)
+
+
+@_router.get("/run")
+def run(visit: Visiting, id: str, open: str | None = None, page: PageNumber = 1) -> Response:
+    """The run's answers, newest first. With `open`, its latest verdict if it has one."""
+    try:
+        transcript = Studio(visit.site.studio or "").transcript(id)
+    except StudioError as error:
+        raise InputError(f"{error}.") from None
+    answers = _answers(visit.trace, id, reversed(transcript.replies)) if transcript and visit.has_store else []
+    if open and answers:
+        diagnosed = queries.latest_diagnoses(visit.trace.store, [answer.id for answer in answers])
+        if latest := next((answer for answer in answers if answer.id in diagnosed), None):
+            return RedirectResponse(to("answer", id=latest.id), 303)
+    listed = rows(visit.trace, paged(answers, page)) if answers else paged([], page)
+    site = {"location": locate(visit.site.store), "studio": visit.site.studio}
+    return visit.draw("run.html", page=listed, pulse=visit.pulse, **site)
+
+
+@_router.get("/reply")
+def reply(visit: Visiting, run: str, reply: Annotated[list[str], Query()]) -> dict[str, str | None]:
+    """The page for a clicked bubble, whose id is one of `reply`."""
+    answers = _answers(visit.trace, run, reply)
+    return {"page": to("answer", id=answers[0].id) if answers else None}
+
+
+def _answers(trace: Trace, run: str, replies: Iterable[str]) -> list[Node]:
+    """A reply that we pushed names its variable. One that the host pushed has the answer's key."""
+    named = {reply: runs.variable_of(run, reply) for reply in replies}
+    trace.nodes(filter(None, named.values()))
+    found = (
+        trace.nodes([variable]) if variable else trace.find_nodes(kinds=["answer"], key=reply, limit=1)
+        for reply, variable in named.items()
+    )
+    return [node for nodes in found for node in nodes if node.kind == "answer"]
