@@ -1,0 +1,1 @@
+"""Where a text came from and where it went, with no expected answer."""
