@@ -18,6 +18,8 @@ from memtrace_plugin.graph.view import EVERYTHING, Node, Selection
 from memtrace_plugin.store.trace import Trace
 
 MOST_BYTES = 64 * 2**20
+FORMULA = re.compile(r"\s*[=+@＝＋＠－-]|[\t\r]")
+"""A cell that starts so would run in a spreadsheet. It is saved behind an apostrophe."""
 _HEADER_WITHIN = 30
 _SPELLINGS = {
     "case": ("case", "caseid", "id"),
@@ -122,9 +124,16 @@ def _csv_rows(text: str, path: Path) -> Iterator[tuple[str, Row]]:
                     f"it has more cells than the header: put quotes around text that holds {separator!r}.",
                 )
             elif any(cell.strip() for cell in cells) and cells != header:
-                yield f"row {number}", {column: cell for column, cell in zip(columns, cells, strict=False) if column}
+                yield (
+                    f"row {number}",
+                    {column: _unguarded(cell) for column, cell in zip(columns, cells, strict=False) if column},
+                )
     except csv.Error as error:
         yield f"row {number + 1}", f"it and the rows below cannot be read ({error}): check its quotes."
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
 def _reader(text: str, separator: str) -> Iterator[list[str]]:
@@ -178,7 +187,7 @@ def _cell(column: str, value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _wording(text: str) -> str:
+def wording(text: str) -> str:
     """Without the case, spacing and marks that change when a person or a spreadsheet retypes a text."""
     return " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())) or text
 
@@ -193,7 +202,7 @@ class _Answers:
         index = defaultdict(list)
         for answer in self.trace.answers(self.selection):
             if question := self.trace.question(answer):
-                index[_wording(question.text)].append(answer)
+                index[wording(question.text)].append(answer)
         return index
 
     def find(self, cells: Mapping[str, str]) -> Node:
@@ -204,18 +213,19 @@ class _Answers:
             raise InputError("`answer` and `question` are both missing: give one.")
         # A sheet's `answer` column often holds what the agent said, and a short reply may be the start of some id.
         exact = self.trace.nodes([named] if named else [])
-        asked = self.by_question.get(_wording(question), []) if question and not exact else []
+        asked = self.by_question.get(wording(question), []) if question and not exact else []
         fitting = [
             answer
             for answer in asked
             if scope in (None, answer.scope)
             and experiment in (None, answer.experiment)
-            and (not named or _wording(named) == _wording(answer.text))
+            and (not named or wording(named) == wording(answer.text))
         ]
         if len(fitting) > 1:
             examples = ", ".join(answer.id for answer in fitting[:3])
             raise InputError(
-                f"the question was answered {len(fitting)} times ({examples}): give its `answer`, `scope` or `experiment`."
+                f"the question was answered {len(fitting)} times ({examples}): "
+                f"give its `answer`, `scope` or `experiment`."
             )
         if fitting:
             return fitting[0]

@@ -92,7 +92,7 @@ def _restore_lost(trace: Trace, diagnosis: Diagnosis, fault: Fault, lost: Excerp
     text = source.text
     if source.kind == "message":
         # "I" and "yesterday" mean nothing without their speaker and day.
-        said = ", ".join(filter(None, (source.speaker, source.time and source.time.strftime("%Y-%m-%d"))))
+        said = ", ".join(filter(None, (source.speaker, source.time.strftime("%Y-%m-%d") if source.time else None)))
         text = f"{lost.text} ({said})" if said else lost.text
     reason = {"extraction": "was said and never stored", "retrieval": "is stored under another id"}
     # Added beside the memory that replaced it, whose own news an overwrite would lose in turn.

@@ -62,7 +62,10 @@ def read_patch(path: Path) -> Patch:
     if document.pop("format", FORMAT) != FORMAT:
         raise InputError(f"The patch {path} is in a newer format: upgrade memtrace-plugin.")
     try:
-        changes = [*map(_setting, document.pop("setting", [])), *map(_prompt, document.pop("prompt", []))]
+        changes: list[Setting | Prompt] = [
+            *map(_setting, document.pop("setting", [])),
+            *map(_prompt, document.pop("prompt", [])),
+        ]
     except TypeError:
         raise InputError(
             f"In the patch {path}, give each [[setting]] a name and a number as its value, "

@@ -36,3 +36,7 @@ def permanent_line(change: Setting | Prompt) -> str:
     if change.name.endswith("template=)"):
         value = f"lambda: string.Template({value})"
     return f"{change.name.removesuffix(')')}{value})"
+
+
+def in_short(change: Setting | Prompt) -> str:
+    return permanent_line(change) if isinstance(change, Setting) else f"a rewrite of {change.name}"

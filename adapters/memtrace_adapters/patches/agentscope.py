@@ -8,8 +8,10 @@ from memtrace_adapters.patches.applying import Arguments, before, prompts, recon
 
 def install(module: ModuleType) -> None:
     if module.__version__.startswith("1."):
-        if wanted("ReActAgent("):
+        if wanted("ReActAgent(", "CompressionConfig("):
             before("agentscope.agent", "ReActAgent.__init__", _react_agent)
+        if wanted("KnowledgeBase.retrieve("):
+            before("agentscope.rag", "SimpleKnowledge.retrieve", _retrieve)
         return
     if wanted("Agent(", "ContextConfig("):
         before("agentscope.agent", "Agent.__init__", _agent)
@@ -20,7 +22,15 @@ def install(module: ModuleType) -> None:
 
 
 def _react_agent(arguments: Arguments) -> Arguments:
-    return prompts("ReActAgent", sys_prompt=arguments.get("sys_prompt", ""))
+    changed = prompts("ReActAgent", sys_prompt=arguments.get("sys_prompt", ""))
+    if config := arguments.get("compression_config"):
+        rewrite = prompts("CompressionConfig", compression_prompt=config.compression_prompt)
+        changed |= reconfigured("compression_config", config, rewrite)
+    return changed
+
+
+def _retrieve(arguments: Arguments) -> Arguments:
+    return settings("KnowledgeBase.retrieve", "limit", "score_threshold")
 
 
 def _agent(arguments: Arguments) -> Arguments:

@@ -11,8 +11,14 @@ def install(module: ModuleType) -> None:
     for host in ("Memory", "AsyncMemory"):
         if wanted("Memory.search("):
             before("mem0.memory.main", f"{host}.search", _search)
+        if wanted("Memory.get_all("):
+            before("mem0.memory.main", f"{host}.get_all", _get_all)
+        if wanted("Memory.add("):
+            before("mem0.memory.main", f"{host}.add", _add)
         if wanted("MemoryConfig("):
             before("mem0.memory.main", f"{host}.__init__", _construct)
+        if wanted("MemoryClient.search("):
+            before("mem0.client.main", f"{host}Client.search", _hosted_search)
 
 
 def rewrites(config: Any) -> Arguments:
@@ -29,6 +35,18 @@ def rewrites(config: Any) -> Arguments:
 
 def _search(arguments: Arguments) -> Arguments:
     return settings("Memory.search", "top_k", "limit", "threshold")
+
+
+def _hosted_search(arguments: Arguments) -> Arguments:
+    return settings("MemoryClient.search", "top_k", "threshold")
+
+
+def _get_all(arguments: Arguments) -> Arguments:
+    return settings("Memory.get_all", "top_k", "limit")
+
+
+def _add(arguments: Arguments) -> Arguments:
+    return prompts("Memory.add", prompt=arguments["prompt"]) if arguments.get("prompt") else {}
 
 
 def _construct(arguments: Arguments) -> Arguments:

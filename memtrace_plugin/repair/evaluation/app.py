@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Literal
@@ -26,6 +26,8 @@ class App:
     kind: Literal["function", "command"]
     target: str
     timeout: float = 300.0
+    folder: Path = field(default_factory=Path.cwd)
+    """Its working folder, which a cluster's worker does not share with us."""
 
 
 class AppFailed(Exception):
@@ -77,7 +79,12 @@ class AppProcess:
         command = [sys.executable, "-m", f"{__package__}.worker", self.app.kind, self.app.target]
         with self.log.open("ab") as log:
             process = self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=os.environ | self.environment
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=os.environ | self.environment,
+                cwd=self.app.folder,
             )
         self._replies = SimpleQueue()
         threading.Thread(target=_forward, args=(process.stdout, self._replies), daemon=True).start()

@@ -1,5 +1,7 @@
 """What an evaluation plays to an app: conversations of sessions and questions."""
 
+import hashlib
+import json
 import random
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
@@ -42,6 +44,16 @@ class Conversation(_Record):
     def questions(self) -> list[Question]:
         return [event for event in self.events if isinstance(event, Question)]
 
+    @property
+    def story(self) -> str:
+        """A digest of the sessions, by which a resumed run knows that they are the same."""
+        sessions = [event.model_dump(mode="json") for event in self.events if isinstance(event, Session)]
+        return hashlib.sha256(json.dumps(sessions).encode()).hexdigest()[:16]
+
+
+def cases_of(conversations: Iterable[Conversation]) -> list[str]:
+    return [question.id for conversation in conversations for question in conversation.questions]
+
 
 def named(conversations: Sequence[Conversation], names: Iterable[str]) -> list[Conversation]:
     by_id = {conversation.id: conversation for conversation in conversations}
@@ -62,7 +74,7 @@ def asking(conversations: Iterable[Conversation], cases: Collection[str]) -> lis
 
 def sampled(conversations: Sequence[Conversation], size: int | None, seed: int) -> list[Conversation]:
     """A seeded sample of the questions. A larger one holds a smaller one, so a run can be extended."""
-    cases = [question.id for conversation in conversations for question in conversation.questions]
+    cases = cases_of(conversations)
     random.Random(seed).shuffle(cases)
     return asking(conversations, set(cases[:size]))
 

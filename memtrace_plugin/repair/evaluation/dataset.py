@@ -10,7 +10,7 @@ import ijson
 from pydantic import ValidationError
 
 from memtrace_plugin.errors import InputError
-from memtrace_plugin.repair.evaluation.conversations import Conversation
+from memtrace_plugin.repair.evaluation.conversations import Conversation, cases_of
 from memtrace_plugin.repair.evaluation.layouts import LAYOUTS
 
 
@@ -25,9 +25,9 @@ def read_dataset(path: Path) -> list[Conversation]:
     for file in files:
         for place, record in enumerate(_records(file), start=1):
             conversations.append(_conversation(record, len(conversations) + 1, f"{file.name}, conversation {place}"))
-    cases = [question.id for conversation in conversations for question in conversation.questions]
+    cases = cases_of(conversations)
     if not cases:
-        raise InputError(f"{path} holds no questions: see docs/evaluate.md for the layouts.")
+        raise InputError(f"{path} holds no questions: see docs/evaluation.md for the layouts.")
     for noun, ids in (("conversation", [conversation.id for conversation in conversations]), ("question", cases)):
         name, count = Counter(ids).most_common(1)[0]
         if count > 1:

@@ -28,7 +28,7 @@ def locomo(record: Record, number: int) -> Conversation:
         Question(
             id=f"{name}/q{index}",
             question=pair["question"],
-            expected=_answers(pair.get("answer")),
+            expected=() if pair.get("category") == 5 else _answers(pair["answer"]),
             category=_LOCOMO_CATEGORIES.get(pair.get("category")),
             time=sessions[-1].time,
         )

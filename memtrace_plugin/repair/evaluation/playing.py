@@ -6,16 +6,22 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+from memtrace_plugin.errors import InputError
+from memtrace_plugin.files import replacing
 from memtrace_plugin.graph.view import Selection
 from memtrace_plugin.repair.evaluation.app import App, AppFailed, AppProcess
 from memtrace_plugin.repair.evaluation.conversations import Conversation, Question, Session
 from memtrace_plugin.repair.evaluation.judges import make_judge
 from memtrace_plugin.repair.evaluation.results import Progress, Result
 from memtrace_plugin.repair.evaluation.verdicts import bookmark, record_verdict
+from memtrace_plugin.repair.patch import Patch
+from memtrace_plugin.repair.patch_text import as_toml
 from memtrace_plugin.store.opening import Store, open_store
 from memtrace_plugin.store.redaction import redact
+from memtrace_plugin.store.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -29,12 +35,8 @@ class Run:
     folder: Path
     snapshots: Path
     """Where each conversation's memory is copied once it is built, for runs that only read it differently."""
-    patched: bool = False
+    patch: Patch
     reuse: bool = False
-
-    @property
-    def patch_file(self) -> Path:
-        return self.folder / "patch.toml"
 
 
 def folder_name(name: str) -> str:
@@ -47,7 +49,13 @@ def play(run: Run, conversation: Conversation, advance: Callable[[], None] = lam
     folder = run.folder / folder_name(conversation.id)
     folder.mkdir(parents=True, exist_ok=True)
     progress = Progress.load(folder)
-    if not all(progress.done(question.id) for question in conversation.questions):
+    if progress.story not in (None, conversation.story):
+        raise InputError(
+            f"The experiment {run.experiment!r} heard other sessions in {conversation.id}: "
+            "name a new one with --experiment."
+        )
+    progress.story = conversation.story
+    if not all(map(progress.done, conversation.questions)):
         with open_store(run.store, create=True) as store:
             player = _Player(run, conversation, store, folder, progress)
             try:
@@ -66,11 +74,13 @@ class _Player:
         self.snapshot = run.snapshots / folder.name
         self.sessions = [event for event in conversation.events if isinstance(event, Session)]
         self.judge = make_judge(run.judge, store)
+        with replacing(folder / "patch.toml") as file:
+            file.write(as_toml(run.patch))
         environment = {
             "MEMTRACE": "1",
             "MEMTRACE_STORE": run.store,
             "MEMTRACE_EXPERIMENT": run.experiment,
-            "MEMTRACE_PATCH": str(run.patch_file) if run.patched else "",
+            "MEMTRACE_PATCH": str(folder / "patch.toml") if run.patch.changes else "",
             "MEMTRACE_SAMPLE": "1",
             "PYTHONIOENCODING": "utf-8",
         }
@@ -82,7 +92,7 @@ class _Player:
             if isinstance(event, Session):
                 due += 1
                 continue
-            if not self.progress.done(event.id):
+            if not self.progress.done(event):
                 # With a session missing, the answers would say nothing about the memory.
                 failure = failure or self._hear(due, advance)
                 self._ask(event, failure)
@@ -117,13 +127,16 @@ class _Player:
             return
         self.memory.mkdir(exist_ok=True)
         # A new user each time, so that neither a memory server nor the trace mixes two builds.
-        progress.builds += 1
-        progress.user = f"{self.conversation.id}@{self.run.experiment}{f'~{progress.builds}' * (progress.builds > 1)}"
-        progress.user, progress.sessions = "_".join(progress.user.split()), 0
+        name = "_".join(f"{self.conversation.id}@{self.run.experiment}".split())
+        names = (f"{name}~{build}" if build > 1 else name for build in count(1))
+        progress.user = next(each for each in names if not Trace(self.store).find_nodes(Selection(each), limit=1))
+        progress.sessions = 0
         progress.save(self.folder)
 
     def _take_snapshot(self) -> None:
-        if self._has_files():
+        # An app that searches or replies while it hears the sessions builds its memory with its reading settings too.
+        steps = Trace(self.store).find_steps(Selection(self.progress.user), ["retrieve", "generate"])
+        if self._has_files() and not any(step.kind == "generate" or "settings" in step.attributes for step in steps):
             # Where the app's files are locked there is no snapshot, and a trial builds the memory again.
             with suppress(OSError):
                 shutil.rmtree(self.snapshot, ignore_errors=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from memtrace_plugin.files import replacing
+from memtrace_plugin.repair.evaluation.conversations import Question
 
 
 class Result(BaseModel, frozen=True):
@@ -21,13 +22,13 @@ class Result(BaseModel, frozen=True):
     answer: str | None = None
     """The answer's id in the trace."""
     prompt_tokens: int | None = None
-    hits: int = 0
 
 
 class Progress(BaseModel):
     user: str | None = None
     """The id under which the app keeps this conversation's memory."""
-    builds: int = 0
+    story: str | None = None
+    """A digest of the conversation's sessions."""
     sessions: int = 0
     results: dict[str, Result] = {}
 
@@ -40,5 +41,9 @@ class Progress(BaseModel):
         with replacing(folder / "progress.json") as file:
             file.write(self.model_dump_json())
 
-    def done(self, case: str) -> bool:
-        return case in self.results and self.results[case].error is None
+    def done(self, asked: Question) -> bool:
+        """Whether this question has been answered, and has not been edited since."""
+        result = self.results.get(asked.id)
+        if result is None or result.error is not None:
+            return False
+        return (result.question, result.expected, result.category) == (asked.question, asked.expected, asked.category)

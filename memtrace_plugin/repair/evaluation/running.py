@@ -1,11 +1,12 @@
 """An evaluation: every conversation played to the app, and the wrong answers diagnosed."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from memtrace_plugin import settings
-from memtrace_plugin.attribution.diagnosis import Case
+from memtrace_plugin.attribution.batches import diagnose_all
+from memtrace_plugin.attribution.diagnosis import Case, Diagnosis
 from memtrace_plugin.batch import map_scopes
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.files import replacing
@@ -14,7 +15,7 @@ from memtrace_plugin.repair.evaluation.conversations import Conversation
 from memtrace_plugin.repair.evaluation.playing import Run, folder_name, play
 from memtrace_plugin.repair.evaluation.results import Progress, Result
 from memtrace_plugin.repair.patch import Patch
-from memtrace_plugin.repair.patch_text import as_toml
+from memtrace_plugin.store import notes
 from memtrace_plugin.store.opening import Store
 
 Meter = Callable[[int, int], None]
@@ -24,7 +25,7 @@ Meter = Callable[[int, int], None]
 def prepare(store: Store, app: App, experiment: str, judge: str, patch: Patch) -> Run:
     """The run of this name, which is taken up again only if it is the same run."""
     folder = store.cache_folder / "runs" / folder_name(experiment)
-    run = Run(app, experiment, judge, store.location.address, folder, folder / "snapshots", patched=bool(patch.changes))
+    run = Run(app, experiment, judge, store.location.address, folder, folder / "snapshots", patch)
     model = settings.text("MEMTRACE_MODEL") if judge == "model" else None
     identity = {"app": app.target, "judge": model or judge, "patch": patch.digest}
     manifest = folder / "run.json"
@@ -35,16 +36,18 @@ def prepare(store: Store, app: App, experiment: str, judge: str, patch: Patch) -
                 f"The experiment {experiment!r} was run with another {' and '.join(differing)}: "
                 "name a new one with --experiment."
             )
-    write_patch(run, patch)
+    folder.mkdir(parents=True, exist_ok=True)
     with replacing(manifest) as file:
         json.dump(identity, file)
     return run
 
 
-def write_patch(run: Run, patch: Patch) -> None:
-    run.folder.mkdir(parents=True, exist_ok=True)
-    with replacing(run.patch_file) as file:
-        file.write(as_toml(patch))
+def answered(run: Run, conversations: Iterable[Conversation]) -> int:
+    """How many of these questions an earlier run has answered."""
+    return sum(
+        sum(map(Progress.load(run.folder / folder_name(conversation.id)).done, conversation.questions))
+        for conversation in conversations
+    )
 
 
 def evaluate(
@@ -59,14 +62,24 @@ def evaluate(
 
     player = partial(play, run) if scheduler else partial(play, run, advance=advance)
     results = []
-    for conversation, answered in zip(conversations, map_scopes(player, conversations, scheduler), strict=True):
-        results += answered
+    for conversation, answers in zip(conversations, map_scopes(player, conversations, scheduler), strict=True):
+        results += answers
         played = before = before + len(conversation.events)
         meter(played, total)
     return results
 
 
-def wrong_cases(results: Iterable[Result]) -> Iterator[Case]:
-    for result in results:
-        if result.answer and result.expected and not result.correct:
-            yield Case(case=result.case, answer=result.answer, question=result.question, expected=result.expected[0])
+def diagnose_wrong(store: Store, results: Iterable[Result], scheduler: str | None = None) -> dict[str, Diagnosis]:
+    """By case, with the local probe. A diagnosis that is already stored is not made again."""
+    cases = {
+        result.answer: Case(
+            case=result.case, answer=result.answer, question=result.question, expected=result.expected[0]
+        )
+        for result in results
+        if result.answer and result.expected and not result.correct
+    }
+    found = {body["answer"]: Diagnosis.model_validate(body) for body in notes.diagnoses(store, answers=cases)}
+    for outcome in diagnose_all(store, [cases[answer] for answer in cases if answer not in found], scheduler=scheduler):
+        if isinstance(outcome, Diagnosis):
+            found[outcome.answer] = outcome
+    return {str(case.case): found[answer] for answer, case in cases.items() if answer in found}

@@ -65,9 +65,7 @@ def record_verdict(store: Store, where: Selection, after: int, asked: Question, 
         )
     )
     import_records(store, ((asked.id, record) for record in records))
-    searches = trace.producers(node.id for node in written if node.kind == "context").values()
-    hits = sum(node.kind == "memory" for step in searches for node in trace.inputs(step))
-    return result.model_copy(update={"answer": answer, "prompt_tokens": _prompt_tokens(trace, written), "hits": hits})
+    return result.model_copy(update={"answer": answer, "prompt_tokens": _prompt_tokens(trace, written)})
 
 
 def _written(trace: Trace, where: Selection, after: int, given: str) -> list[Node]:

@@ -7,6 +7,7 @@ import json
 import os
 import pkgutil
 import shlex
+import shutil
 import subprocess
 import sys
 import traceback
@@ -25,7 +26,8 @@ Event = dict[str, Any]
 def main(kind: str, target: str) -> None:
     events, replies = _take_pipes()
     try:
-        respond = partial(_run_command, target) if kind == "command" else _load(target)
+        memtrace.enable()
+        respond = _command(target) if kind == "command" else _load(target)
     except Exception as error:
         _send(replies, _failure(error))
         return
@@ -56,9 +58,15 @@ def _load(target: str) -> Callable[[Event], object]:
     return function
 
 
-def _run_command(command: str, event: Event) -> str:
-    words = command if os.name == "nt" else shlex.split(command)
-    done = subprocess.run(words, input=json.dumps(event) + "\n", stdout=subprocess.PIPE, encoding="utf-8", check=True)
+def _command(command: str) -> Callable[[Event], object]:
+    words = shlex.split(command, posix=os.name != "nt")
+    if not shutil.which(words[0].strip('"')):
+        raise FileNotFoundError(f"there is no program {words[0]}")
+    return partial(_run, command if os.name == "nt" else words)
+
+
+def _run(command: str | list[str], event: Event) -> str:
+    done = subprocess.run(command, input=json.dumps(event) + "\n", stdout=subprocess.PIPE, encoding="utf-8", check=True)
     return done.stdout
 
 

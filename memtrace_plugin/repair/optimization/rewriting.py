@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
 from pydantic import BaseModel
 
 from memtrace_plugin.attribution.diagnosis import Diagnosis
 from memtrace_plugin.attribution.model.client import MalformedReply, ModelClient, ModelError
-from memtrace_plugin.repair.evaluation.conversations import asking
+from memtrace_plugin.repair.evaluation.conversations import cases_of
 from memtrace_plugin.repair.evaluation.results import Result
 from memtrace_plugin.repair.optimization.levers import PromptLever
 from memtrace_plugin.repair.optimization.rewrites import must_keep, objection
@@ -39,7 +40,6 @@ class _Adapter:
     base: Patch
     levers: Mapping[str, PromptLever]
     diagnoses: Mapping[str, Diagnosis]
-    parts: Split
     trials: Trials
     client: ModelClient
     say: Callable[[str], None]
@@ -52,10 +52,9 @@ class _Adapter:
         )
 
     def evaluate(self, batch: list[str], candidate: Candidate, capture_traces: bool = False) -> Any:
-        conversations = asking([*self.parts.train, *self.parts.validation], set(batch))
-        by_case = self.trials.results(self.patch(candidate), conversations)
+        by_case = self.trials.results(self.patch(candidate), batch)
         results = [by_case[case] for case in batch]
-        return gepa.EvaluationBatch(
+        return EvaluationBatch(
             outputs=[result.given for result in results],
             scores=[float(result.correct) for result in results],
             trajectories=results if capture_traces else None,
@@ -128,8 +127,8 @@ def rewrite_prompts(
 ) -> list[Patch]:
     """The patches that won on a minibatch and so were scored on validation. With no diagnoses, prompts take turns."""
     by_component = {f"{lever.name} {lever.replaces}": lever for lever in levers}
-    adapter = _Adapter(base, by_component, diagnoses, parts, trials, client, say)
-    train, validation = ([q.id for whole in part for q in whole.questions] for part in (parts.train, parts.validation))
+    adapter = _Adapter(base, by_component, diagnoses, trials, client, say)
+    train, validation = cases_of(parts.train), cases_of(parts.validation)
     if diagnoses:
         # As many cases again that blame no prompt, so that a rewrite which breaks others loses its minibatch.
         blamed = [case for case in train if any(case in lever.cases for lever in levers)]
@@ -144,7 +143,9 @@ def rewrite_prompts(
         spending.append(trials.spent)
         return spending.count(trials.spent) > _IDLE_ROUNDS or not trials.affords(2 * minibatch + len(validation))
 
-    found = gepa.optimize(
+    # GEPA's protocols ask for more than it uses: an adapter's optional methods, and its own names for arguments.
+    untyped: Any = optimize
+    found = untyped(
         seed_candidate={component: lever.text for component, lever in by_component.items()},
         trainset=train,
         valset=validation,

@@ -1,7 +1,7 @@
 """Training, validation and test cases, split by conversation so that no person's facts cross over."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from memtrace_plugin.errors import InputError
@@ -20,16 +20,14 @@ class Split:
 
 def split(
     conversations: Sequence[Conversation],
+    chosen: Mapping[str, Sequence[str]],
     *,
-    train: Sequence[str] = (),
-    validation: Sequence[str] = (),
-    test: Sequence[str] = (),
     sample: int | None = None,
     test_sample: int | None = None,
     seed: int = 0,
 ) -> Split:
-    """The parts that are not named share the other conversations evenly."""
-    names = [list(dict.fromkeys(part)) for part in (train, validation, test)]
+    """`chosen` gives conversations' ids by part. The parts with none share the other conversations evenly."""
+    names = [list(dict.fromkeys(chosen.get(part, ()))) for part in ("train", "validation", "test")]
     taken = [name for part in names for name in part]
     if repeated := next((name for name in taken if taken.count(name) > 1), None):
         raise InputError(f"{repeated} is in two parts of the split: name it in one.")

@@ -1,8 +1,4 @@
-"""Mem0 with its shipped search defaults, as an app for `memtrace eval` and `memtrace optimize`.
-
-Each turn is stored as it was said (`infer=False`): a small model cannot follow Mem0's 33,000-character extraction prompt.
-OPENAI_BASE_URL names the server, such as repair_server.py.
-"""
+"""Mem0 with its shipped defaults, as an app for `memtrace eval` and `memtrace optimize`."""
 
 from datetime import datetime
 from functools import cache
@@ -30,14 +26,11 @@ def respond(event: dict) -> str | None:
     memory = open_memory(event["folder"])
     if event["type"] == "session":
         day = datetime.fromisoformat(event["time"])
-        turns = [
-            {"role": "user", "content": f"{said['name']} ({day.day} {day:%B %Y}): {said['content']}"}
-            for said in event["messages"]
-        ]
-        memory.add(turns, user_id=event["user"], infer=False)
+        turns = [{**said, "content": f"{said['name']}: {said['content']}"} for said in event["messages"]]
+        memory.add(turns, user_id=event["user"], metadata={"day": f"{day.day} {day:%B %Y}"})
         return None
     hits = memory.search(event["question"], filters={"user_id": event["user"]})["results"]
-    memories = "\n".join(f"- {hit['memory']}" for hit in hits)
+    memories = "\n".join(f"{hit['metadata']['day']}: {hit['memory']}" for hit in hits)
     messages = [
         {"role": "system", "content": INSTRUCTIONS},
         {"role": "user", "content": f"Memories:\n{memories}\n\nQuestion: {event['question']}"},
