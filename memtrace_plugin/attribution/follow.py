@@ -103,14 +103,14 @@ class Diagnoser:
         return diagnosis.model_copy(update={"probe": reader, "basis": basis, "tokens": by_model.tokens})
 
     def _read_by_model(self, inquiry: Inquiry, local: Mapping[tuple[int, str], Reading]) -> Readings:
-        if self._client is None or self._options is None or self._options.probe != "model":
+        if self._client is None or self._options is None or not self._options.model_reads:
             return Readings({})
         from memtrace_plugin.attribution.model.endpoint import ModelError
         from memtrace_plugin.attribution.model.probe import ModelProbe
 
         priors = {pair: reading.probability for pair, reading in local.items()}
         try:
-            return ModelProbe(self._client).read(replace(inquiry.shortlist, local=priors))
+            return ModelProbe(self._client, self._options.tokens).read(replace(inquiry.shortlist, local=priors))
         except ModelError as error:
             return Readings({}, notes=(phrase("basis", "model_failed", model=self._client.model, error=error),))
 
