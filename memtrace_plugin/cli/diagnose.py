@@ -42,7 +42,9 @@ def diagnose(
     probe: Annotated[
         str, typer.Option(metavar="NAME", help="Who reads the shortlist: model (if one is set) or local.")
     ] = "model",
-    budget: Annotated[int, typer.Option(metavar="TOKENS", help="For exploring or searching one case.")] = 60_000,
+    budget: Annotated[
+        int | None, _option("TOKENS", "For one case. Default: 8,000; to explore or search, 60,000.")
+    ] = None,
     system: Annotated[str, _option("TEXT", "A description of the memory system, for exploring or searching.")] = "",
     scope: options.Scope = None,
     experiment: options.Experiment = None,
