@@ -27,7 +27,7 @@ class ModelOptions:
     samples: int = 3
     """How often a replay runs the corrected calls, and the control."""
     budget: int | None = None
-    """Tokens that one case may take, replays aside. Default: TOKENS_PER_CASE, or SEARCH_BUDGET for the other methods."""
+    """Tokens that one case may take, replays aside. The default depends on the method."""
     system: str = ""
     """A description of the memory system, for exploring or searching."""
 

@@ -7,23 +7,29 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from zlib import crc32
 
 from pydantic import BaseModel
 
 from memtrace_plugin.attribution.model.client import BudgetSpent, MalformedReply, ModelClient, estimate_tokens
+from memtrace_plugin.attribution.model.options import TOKENS_PER_CASE
 from memtrace_plugin.attribution.model.prompts import as_data, conversation
 from memtrace_plugin.attribution.probe import Passage, Reading, Readings, Shortlist
+from memtrace_plugin.attribution.text.sentences import sentences
+from memtrace_plugin.attribution.text.words import terms
+from memtrace_plugin.terminal import counted
 
-TOKENS_PER_CASE = 8_000
-# Leaves room in TOKENS_PER_CASE for the instructions, the reply, and one more call.
-PASSAGE_TOKENS = 3_600
+# Of the budget. The rest is for the instructions, the reply, and one more call.
+PASSAGE_SHARE = 0.4
 REPLY_TOKENS = 1_000
 CLAIMS_PER_FACT = 6
 MOST_CLAIMS = 18
 # The local probe is taken to be right beyond these probabilities, for the purpose of weighing the model.
 SURELY_NOT, SURELY = 0.05, 0.9
-MOST_TRUST = 0.95
+LEAST_TRUST, MOST_TRUST = 0.5, 0.95
 
+_SHORT = 200
+"""Characters. A longer message makes sense without the one before it."""
 _CONTROL = ""
 """The id of a passage that we write ourselves and that plainly gives every fact."""
 
@@ -43,15 +49,15 @@ class Claims(BaseModel):
 class ModelProbe:
     """Reads a shortlist with a language model, and moves the local readings as far as the reply has earned."""
 
-    def __init__(self, client: ModelClient) -> None:
-        self._client = client
+    def __init__(self, client: ModelClient, budget: int = TOKENS_PER_CASE) -> None:
+        self._client, self._budget = client, budget
 
     @property
     def name(self) -> str:
         return self._client.model
 
     def read(self, shortlist: Shortlist) -> Readings:
-        client = self._client.metered(TOKENS_PER_CASE)
+        client = self._client.metered(self._budget)
         try:
             readings = _read(client, shortlist)
         except (MalformedReply, BudgetSpent):
@@ -60,7 +66,7 @@ class ModelProbe:
 
 
 def _read(client: ModelClient, shortlist: Shortlist) -> Readings:
-    passages = _fitting(shortlist.passages)
+    passages = _fitting(shortlist, PASSAGE_SHARE * client.remaining)
     if not passages:
         return Readings({})
     quotes, rejected, complete = _ask(client, shortlist, passages)
@@ -72,19 +78,22 @@ def _read(client: ModelClient, shortlist: Shortlist) -> Readings:
     # A list that ran to its limit says nothing of the texts that it left out.
     local = {pair: shortlist.local.get(pair, 0.5) for pair in pairs if complete or pair in quotes}
     trust = _trust(local, quotes, rejected)
+    if trust < LEAST_TRUST:
+        note = f"{client.model} misread or misquoted too many texts, so the local probe's readings stand."
+        return Readings({}, notes=(note,))
     surprising = {pair: quote for pair, quote in quotes.items() if local[pair] < SURELY_NOT}
-    doubted = _unconfirmed(client, shortlist, passages, surprising) if surprising and trust else set()
+    doubted = _unconfirmed(client, shortlist, passages, surprising) if surprising else set()
 
     readings = {
         pair: Reading(trust * (pair in quotes) + (1 - trust) * prior, quotes.get(pair, ""))
         for pair, prior in local.items()
-        if pair not in doubted and trust
+        if pair not in doubted
     }
-    notes = [f"{client.model} read {len(passages)} texts, and weighs {trust:.0%} against the local probe."]
+    notes = [f"{client.model} read {counted(len(passages), 'text')}, and weighs {trust:.0%} against the local probe."]
     if rejected:
-        notes.append(f"{rejected} of its quotes were not in the text, and were rejected.")
+        notes.append(f"Rejected {counted(rejected, 'quote')} that the text does not hold.")
     if doubted:
-        notes.append(f"{len(doubted)} of its quotes did not give the fact when read alone, and were rejected.")
+        notes.append(f"Rejected {counted(len(doubted), 'quote')} that did not give the fact when read alone.")
     return Readings(readings, notes=tuple(notes))
 
 
@@ -94,11 +103,13 @@ def _ask(
     """The quotes that hold (None if the control was missed), how many did not, and whether the list is complete."""
     control = Passage(_CONTROL, "memory", f"{shortlist.question} {'; '.join(shortlist.facts)}")
     # A model that cannot read, or that a text has told to report nothing, misses the control too.
-    shown = [*passages, control]
+    place = crc32(control.text.encode("utf-8", "replace")) % (len(passages) + 1)
+    shown = [*passages[:place], control, *passages[place:]]
     facts = range(len(shortlist.facts))
     limit = min(CLAIMS_PER_FACT * len(facts), MOST_CLAIMS) + len(facts)
     messages = conversation("probe", shortlist=shortlist, texts=[_described(passage) for passage in shown])
-    claims = client.structured(messages, Claims, max_tokens=REPLY_TOKENS, schema=_schema(len(facts), len(shown), limit))
+    length = int(min(REPLY_TOKENS, client.remaining / 4))
+    claims = client.structured(messages, Claims, max_tokens=length, schema=_schema(len(facts), len(shown), limit))
 
     quotes: dict[Pair, str] = {}
     rejected = 0
@@ -130,8 +141,8 @@ def _trust(local: Mapping[Pair, float], quotes: Mapping[Pair, str], rejected: in
     """How far to believe a reply, by how it did on the texts of which the local probe is sure."""
     present = [pair for pair, prior in local.items() if prior > SURELY]
     absent = [pair for pair, prior in local.items() if prior < SURELY_NOT]
-    # The added counts let a model overrule the local probe on a text or two, which is what it is there for.
-    missed = sum(pair not in quotes for pair in present) / (len(present) + 3)
+    # The added counts let a model overrule the local probe here and there, which is what it is there for.
+    missed = sum(pair not in quotes for pair in present) / (len(present) + 1)
     imagined = sum(pair in quotes for pair in absent) / (len(absent) + 3)
     misquoted = rejected / (rejected + len(quotes) + 1)
     return MOST_TRUST * max(0.0, 1 - missed - imagined - misquoted)
@@ -139,8 +150,9 @@ def _trust(local: Mapping[Pair, float], quotes: Mapping[Pair, str], rejected: in
 
 def is_quoted(quote: str, text: str) -> bool:
     """Whether the words of `quote` stand in `text`, whatever their case, spacing and punctuation."""
-    words = _words(quote)
-    return bool(words.strip()) and words in _words(text)
+    words, whole = _words(quote), _words(text)
+    # "The" stands in most texts, and carries nothing. A bare "yes" may be all that was said.
+    return bool(words.strip()) and words in whole and (bool(terms(quote)) or len(words) > len(whole) / 2)
 
 
 def _words(text: str) -> str:
@@ -149,23 +161,28 @@ def _words(text: str) -> str:
     return " " + " ".join(re.findall(r"[a-z0-9]+|\w", folded)) + " "
 
 
-def _fitting(passages: Sequence[Passage]) -> list[Passage]:
-    """As many passages as the budget holds. The rest keep the local probe's reading."""
-    room = PASSAGE_TOKENS
-    kept = []
-    for passage in passages:
+def _fitting(shortlist: Shortlist, room: float) -> list[Passage]:
+    """The likeliest passages that fit, in their own order. The rest keep the local probe's reading."""
+
+    def likelihood(passage: Passage) -> float:
+        priors = (shortlist.local.get((fact, passage.id), 0.5) for fact in range(len(shortlist.facts)))
+        return 1.0 if passage.kind == "answer" else max(priors)
+
+    kept = set()
+    for passage in sorted(shortlist.passages, key=likelihood, reverse=True):
         size = estimate_tokens(as_data(_described(passage)))
         if size <= room:
-            kept.append(passage)
+            kept.add(passage.id)
             room -= size
-    return kept
+    return [passage for passage in shortlist.passages if passage.id in kept]
 
 
 def _described(passage: Passage) -> dict[str, str]:
+    last_said = "".join(sentences(passage.follows)[-1:])
     described = {
         "by": passage.speaker or "",
         "on": f"{passage.time:%a %d %b %Y}" if passage.time and passage.kind == "message" else "",
-        "replying to": passage.follows[-160:],
+        "replying to": last_said[-_SHORT:] if len(passage.text) <= _SHORT else "",
         "text": passage.text,
     }
     return {name: value for name, value in described.items() if value}

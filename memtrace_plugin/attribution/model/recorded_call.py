@@ -99,7 +99,7 @@ class RecordedCall:
         # A tool of any other type would be run by the server.
         tools = [tool for tool in recorded.get("tools") or () if isinstance(tool, Mapping) and "function" in tool]
         limit = recorded.get("max_tokens") or recorded.get("max_completion_tokens")
-        request |= {"messages": recorded["messages"], "seed": sample}
+        request |= {"messages": [_in_words(message) for message in recorded["messages"]], "seed": sample}
         request |= {"max_tokens": limit if isinstance(limit, int) else REPLY_TOKENS}
         return request | ({"tools": tools} if tools else {})
 
@@ -123,6 +123,14 @@ class RecordedCall:
             parts = [{**part, "text": apply(part["text"])} if _is_text(part) else part for part in content]
             return {**message, "content": parts}
         return message
+
+
+def _in_words(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The trace keeps no images or sound, and a server would fetch a link to one. Parts become one plain text."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return message
+    return {**message, "content": "\n".join(part["text"] if _is_text(part) else "[attachment]" for part in content)}
 
 
 def _is_text(part: object) -> bool:
