@@ -15,7 +15,7 @@ from memtrace_plugin.cli import main
 from memtrace_plugin.recording import activation, faults, recorder
 from memtrace_plugin.store.opening import open_store
 from memtrace_plugin.store.trace import Trace
-from tests import environments
+from tests import environments, postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 hypothesis_settings.load_profile("seeded")
@@ -40,6 +40,23 @@ def store_path(tmp_path, monkeypatch):
     monkeypatch.undo()
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.programs():
+        pytest.skip("PostgreSQL's programs are not installed")
+    server = postgres.Server()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def any_store(request, store_path):
+    """Runs a test once on each kind of store. Ask for it before `recorded`."""
+    if request.param == "postgres":
+        os.environ["MEMTRACE_STORE"] = request.getfixturevalue("postgres_server").new_database()
+    return os.environ["MEMTRACE_STORE"]
 
 
 @pytest.fixture

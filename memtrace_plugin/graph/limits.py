@@ -6,3 +6,8 @@ NESTING = 64
 ITEMS = 1_000_000
 # Three names must fit one PostgreSQL index entry, which holds 2,704 bytes.
 NAME_BYTES = 800
+
+
+def encodable(text: str) -> str:
+    """With U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from memtrace_plugin.graph.kinds import OperationKind, Status, VariableKind
-from memtrace_plugin.graph.limits import NAME_BYTES, TEXT_CHARACTERS
+from memtrace_plugin.graph.limits import NAME_BYTES, TEXT_CHARACTERS, encodable
 from memtrace_plugin.graph.times import in_utc, parse_time
 
 
@@ -20,6 +20,10 @@ def _fits(name: str) -> str:
 
 def _time(value: object) -> object:
     return parse_time(value) if isinstance(value, str) else value
+
+
+def _text(value: object) -> object:
+    return encodable(value) if isinstance(value, str) else value
 
 
 def _lower(value: object) -> object:
@@ -90,7 +94,7 @@ class _Record(_Open):
 class Variable(_Record):
     type: Literal["variable"] = "variable"
     kind: Annotated[VariableKind, BeforeValidator(_lower)]
-    text: str = Field(max_length=TEXT_CHARACTERS)
+    text: Annotated[str, Field(max_length=TEXT_CHARACTERS), BeforeValidator(_text)]
     time: Time | None = None
     key: Name | None = None
     space: Name | None = None
@@ -107,7 +111,7 @@ class Operation(_Record):
     outputs: list[Id] = []
     retires: list[Id] = []
     status: Annotated[Status, BeforeValidator(lambda value: _lower(value or "ok"))] = "ok"
-    error: str | None = None
+    error: Annotated[str | None, BeforeValidator(_text)] = None
     parent: Id | None = None
     space: Name | None = None
     run: Name | None = None

@@ -139,22 +139,36 @@ class Operation:
     """An operation in progress. It is queued whole when it ends; until then `attributes` and `status` may be set."""
 
     __slots__ = (
-        "_before", "_inside", "_writer", "attributes", "ended", "error", "experiment", "id", "inputs", "kind", "name",
-        "outputs", "parent", "retires", "run", "scope", "space", "started", "status", "time",
+        "_before", "_told_scope", "_told_time", "_writer", "attributes", "ended", "error", "experiment", "id", "inputs",
+        "kind", "name", "outputs", "parent", "retires", "run", "scope", "space", "started", "status", "time",
     )  # fmt: skip
 
     def __init__(
-        self, writer: Writer | None, kind: OperationKind, name: str | None, around: Ambient, id: str | None = None
+        self,
+        writer: Writer | None,
+        kind: OperationKind,
+        name: str | None,
+        around: Ambient,
+        scope: Scope = ...,
+        space: str | None = None,
+        time: When | None = None,
+        id: str | None = None,
     ) -> None:
         """With no writer, tracing is off and every call does nothing."""
         self._writer = writer
-        self.id, self.run = (id or writer.run.new_id(), writer.run.id) if writer else ("", "")
+        self.id = "" if writer is None else (id and as_name(id)) or writer.run.new_id()
+        self.run = writer.run.id if writer else ""
         self.kind, self.name = kind, name
         self.parent = around.operation
-        self.scope = None if around.scope is ... else around.scope
-        self.experiment, self.space = around.experiment, around.space
+        owner = around.scope if scope is ... else as_name(scope)
+        self.scope = None if owner is ... else owner
+        self.experiment = around.experiment or (writer.experiment if writer else None)
+        self.space = as_name(space) if space else around.space
+        # What it was told, as against what it worked out: only the first is handed down as it is.
+        self._told_scope = owner is not ...
+        self._told_time = (as_time(time) if time else None) or around.time
         self.started = now()
-        self.time = around.time or self.started
+        self.time = self._told_time or self.started
         self.ended: datetime | None = None
         self.inputs: list[Variable] = []
         self.outputs: list[Variable] = []
@@ -162,7 +176,6 @@ class Operation:
         self.attributes: dict[str, Any] = {}
         self.status: Status | None = None
         self.error: str | None = None
-        self._inside = around
 
     def use(self, *variables: Variable | None) -> None:
         """Add inputs."""
@@ -205,8 +218,9 @@ class Operation:
         if not self._writer:
             return Variable("", kind, text, key=key)
         written = Variable(
-            as_name(id) or self._writer.run.new_id(), kind, text, self.scope if scope is ... else as_name(scope),
-            self.experiment, as_name(space) or self.space, as_time(time) or self.time, key, speaker, attributes,
+            (id and as_name(id)) or self._writer.run.new_id(), kind, text,
+            self.scope if scope is ... else as_name(scope), self.experiment, as_name(space) if space else self.space,
+            (as_time(time) if time else None) or self.time, key, speaker, attributes,
         )  # fmt: skip
         self.outputs.append(written)
         return written
@@ -225,9 +239,8 @@ class Operation:
         return self
 
     def _surroundings(self) -> Ambient:
-        around = self._inside
-        scope = ... if self.scope is None and around.scope is ... else self.scope
-        return Ambient(self, scope, self.experiment, self.space, around.time, around.suppressed)
+        scope = ... if self.scope is None and not self._told_scope else self.scope
+        return Ambient(self, scope, self.experiment, self.space, self._told_time)
 
     @contextmanager
     def active(self) -> Iterator[Self]:
@@ -247,7 +260,8 @@ class Operation:
             elif error is not None and self.status is None:
                 self.skip(f"stopped by {type(error).__name__}")
             self.status = self.status or ("empty" if self._found_nothing() else "ok")
-            self.attributes = as_attributes(self.attributes) if self.attributes else {}
+            if self.attributes:
+                self.attributes = as_attributes(self.attributes)
             writer.put_operation(self)
         except Exception as failure:
             report(failure)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from memtrace_plugin.graph.kinds import OPERATION_KINDS, OperationKind, VariableKind
 from memtrace_plugin.recording.faults import report
 from memtrace_plugin.recording.handles import (
-    Ambient,
     Operation,
     Scope,
     Variable,
@@ -56,11 +55,11 @@ def variable(
     to, around = writer, ambient.get()
     if to is None or around.suppressed:
         return Variable("", kind, text, key=key)
-    if scope is ...:
-        scope = None if around.scope is ... else around.scope
+    owner = as_name(scope) if scope is not ... else None if around.scope is ... else around.scope
     recorded = Variable(
-        as_name(id) or to.run.new_id(), kind, text, as_name(scope), around.experiment or to.experiment,
-        as_name(space) or around.space, as_time(time) or around.time or now(), key, speaker, attributes,
+        (id and as_name(id)) or to.run.new_id(), kind, text, owner, around.experiment or to.experiment,
+        as_name(space) if space else around.space, (as_time(time) if time else None) or around.time or now(),
+        key, speaker, attributes,
     )  # fmt: skip
     try:
         to.put_variable(recorded)
@@ -88,14 +87,10 @@ def operation(
     to, around = writer, ambient.get()
     if to is None or around.suppressed:
         return Operation(None, kind, name, around)
-    settled = Ambient(
-        around.operation, around.scope if scope is ... else as_name(scope), around.experiment or to.experiment,
-        as_name(space) or around.space, as_time(time) or around.time,
-    )  # fmt: skip
-    started = Operation(to, checked(kind, OPERATION_KINDS), name, settled, as_name(id))
+    started = Operation(to, checked(kind, OPERATION_KINDS), name, around, scope, space, time, id)
     try:
         started.use(*inputs)
-        if settled.scope is ...:
+        if scope is ... and around.scope is ...:
             started.scope = next((each.scope for each in started.inputs if each.scope is not None), None)
         if attributes:
             started.attributes.update(attributes)

@@ -16,11 +16,11 @@ from memtrace_plugin.recording.handles import Ambient, Operation, Variable, ambi
 from memtrace_plugin.recording.process import Run
 from memtrace_plugin.store.location import Location
 
-MAX_RECORDS = 12_000
+MAX_RECORDS = 8000
 MAX_CHARACTERS = 32_000_000
 # How long a caller waits for room in a full queue, once, before records are dropped.
 PATIENCE = 5.0
-_BATCH = 3000
+_BATCH = 2000
 _LINGER = 0.5
 _EXIT_PATIENCE = 15.0
 
@@ -61,16 +61,18 @@ class Writer:
         return scope is None or int.from_bytes(sha256(str(scope).encode()).digest()[:4]) < self.sample * 2**32
 
     def put_variable(self, variable: Variable) -> None:
-        if (self.sample >= 1 or self._sampled(variable.scope)) and self._has_room(variable):
-            self._put(variable, len(variable.text))
+        self._put(variable, len(variable.text))
 
     def put_operation(self, operation: Operation) -> None:
+        # A request is about as long as the texts that the operation reads.
+        characters = 0
+        for each in operation.inputs:
+            characters += len(each.text)
         for output in operation.outputs:
+            characters += len(output.text)
             if output.kind == "answer":
                 self._answers.append(output)
-        if (self.sample >= 1 or self._sampled(operation.scope)) and self._has_room(operation):
-            # A request is about as long as the texts that the operation reads.
-            self._put(operation, sum([len(each.text) for each in (*operation.inputs, *operation.outputs)]))
+        self._put(operation, characters)
 
     def put_gap(self, scope: str | None, experiment: str | None, reason: str) -> None:
         if self.sample >= 1 or self._sampled(scope):
@@ -78,6 +80,8 @@ class Writer:
             self._start()
 
     def _put(self, item: Variable | Operation, characters: int) -> None:
+        if (self.sample < 1 and not self._sampled(item.scope)) or (self._full() and not self._wait_for_room(item)):
+            return
         self._queue.append(item)
         self._characters += characters
         if self._thread is None:
@@ -88,14 +92,12 @@ class Writer:
     def _full(self) -> bool:
         return len(self._queue) >= MAX_RECORDS or self._characters >= MAX_CHARACTERS
 
-    def _has_room(self, item: Variable | Operation) -> bool:
-        if not self._full():
-            return True
+    def _wait_for_room(self, item: Variable | Operation) -> bool:
         if not self._stalled:
             self._wakes.put(None)
             deadline = time.monotonic() + PATIENCE
             while self._full() and time.monotonic() < deadline:
-                time.sleep(0.005)
+                time.sleep(0.01)
             if not self._full():
                 return True
             self._stalled = True

@@ -46,7 +46,10 @@ def _connect_sqlite(location: Location, patience: float) -> sqlite3.Connection:
     # Only if new: closing any descriptor of a file drops every lock that this process holds on it.
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
-    connection = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
+    # In a read-only folder SQLite cannot make the log's index, and reads the file only if told that it will not change.
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    target = f"{path.as_uri()}?immutable=1" if frozen else path
+    connection = sqlite3.connect(target, timeout=patience, isolation_level=None, check_same_thread=False, uri=frozen)
     try:
         connection.execute("PRAGMA cache_size=-16000")
         connection.execute("PRAGMA journal_size_limit=33554432")

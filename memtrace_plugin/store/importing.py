@@ -8,7 +8,7 @@ from typing import Any
 
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.graph.limits import NESTING
-from memtrace_plugin.graph.schema import Operation, Record, fields_of
+from memtrace_plugin.graph.schema import RECORD, Operation, Record, fields_of
 from memtrace_plugin.store import texts
 from memtrace_plugin.store.opening import Store
 from memtrace_plugin.store.rows import OPERATION_COLUMNS, READ, VARIABLE_COLUMNS, WRITTEN, Row, Rows
@@ -110,7 +110,7 @@ class _Import:
     def _parsed(self, content: Any) -> object:
         """A row with its JSON parsed, since the order of an object's fields is no difference."""
         if not isinstance(content, tuple):
-            return content
+            return fields_of(RECORD.validate_python(content))
         inline, digest = content[_DETAILS : _DETAILS + 2]
         if digest:
             inline = self.rows.texts.get(digest) or texts.load(self.database, digest, {})

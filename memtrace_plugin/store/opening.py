@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from sqlalchemy import Executable, create_engine, select
@@ -36,6 +37,7 @@ class Store:
             isolation_level="AUTOCOMMIT",
         )
         self.connection = self._engine.connect()
+        self._scratch: TemporaryDirectory[str] | None = None
 
     def query(self, statement: Executable, parameters: dict[str, Any] | None = None) -> Sequence[Any]:
         return self.connection.execute(statement, parameters).all()
@@ -48,7 +50,12 @@ class Store:
     @property
     def cache_folder(self) -> Path:
         """Where readers keep what they can rebuild. It is empty again after `forget` and `prune`."""
-        return make_private(self.location.folder / "cache" / self.generation)
+        try:
+            return make_private(self.location.folder / "cache" / self.generation)
+        except OSError:
+            # Beside a read-only store, a cache lasts for one command.
+            self._scratch = self._scratch or TemporaryDirectory(ignore_cleanup_errors=True)
+            return Path(self._scratch.name)
 
     def drop_stale_caches(self) -> None:
         current = self.generation
@@ -72,6 +79,8 @@ class Store:
     def close(self) -> None:
         self.connection.close()
         self._engine.dispose()
+        if self._scratch:
+            self._scratch.cleanup()
 
 
 def _driver_errors() -> tuple[type[Exception], ...]:

@@ -23,24 +23,28 @@ def _token(prefix: str, rest: str) -> tuple[str, str]:
     return prefix, rf"{re.escape(prefix)}(?<![a-z0-9]{re.escape(prefix)}){rest}"
 
 
-# Matched in lower case, and only where the hint occurs. A named group is the secret; with none, the whole match is.
-_RULES = [
-    (hint, re.compile(pattern, re.ASCII))
-    for hint, pattern in [
+# Rules are matched in lower case, and only where their hint occurs. A named group is the secret; with none, the whole
+# match is. They stand under a rare character of theirs, as written: looking for one is far cheaper than for a hint.
+_BY_CHARACTER = {
+    "-": [
         _token("sk-", r"(?:[\w-]{16,}|(?=[\w-]*\d)[\w-]{8,})"),
+        _token("m0-", r"[\w-]{20,}"),
+        _token("xox", r"[abprs]-[\w-]{10,}"),
+        ("-----begin", r"-----begin [a-z ]{0,20}private key-----[\s\S]*?(?:-----end [a-z ]{0,20}private key-----|\Z)"),
+    ],
+    "_": [
         _token("sk_", r"(?:live|test)_\w{16,}"),
         _token("gsk_", r"\w{20,}"),
-        _token("m0-", r"[\w-]{20,}"),
         _token("hf_", r"[a-z0-9]{20,}"),
-        _token("xox", r"[abprs]-[\w-]{10,}"),
-        _token("akia", r"[a-z0-9]{16}\b"),
-        _token("ltai", r"[a-z0-9]{12,20}\b"),
-        _token("aiza", r"[\w-]{35}"),
-        _token("eyj", r"[\w-]{8,4096}\.eyj[\w-]{8,}\.[\w-]*"),
-        ("_", r"g(?<![a-z0-9]g)(?:h[pousr]_[a-z0-9]{20,}|ithub_pat_\w{20,})"),
-        ("-----begin", r"-----begin [a-z ]{0,20}private key-----[\s\S]*?(?:-----end [a-z ]{0,20}private key-----|\Z)"),
-        ("://", r"://[^\s/:@]{0,256}:(?P<bare>[^\s/]{1,512})@"),
-        ("=", r"[?&](?:key|sig|signature|auth|x-amz-signature|x-amz-credential)=(?P<bare>[^\s&#\"']+)"),
+        _token("gh", r"[pousr]_[a-z0-9]{20,}"),
+        _token("github_pat_", r"\w{20,}"),
+    ],
+    "A": [_token("akia", r"[a-z0-9]{16}\b"), _token("ltai", r"[a-z0-9]{12,20}\b"), _token("aiza", r"[\w-]{35}")],
+    "J": [_token("eyj", r"[\w-]{8,4096}\.eyj[\w-]{8,}\.[\w-]*")],
+    "@": [("://", r"://[^\s/:@]{0,256}:(?P<bare>[^\s/]{1,512})@")],
+    "=": [("=", r"[?&](?:key|sig|signature|auth|x-amz-signature|x-amz-credential)=(?P<bare>[^\s&#\"']+)")],
+    "密": [("密码", r"密码[是为:：= ]{1,3}(?P<bare>[!-~]{4,})")],
+    "": [
         ("bearer ", rf"bearer {_OPAQUE}"),
         ("authorization", rf"authorization{_ASSIGNED}[\\\"']*(?:basic|bearer|token) (?P<bare>[\w./+~=-]+)"),
         ("key", rf"key(?:(?<=api.key)|(?<=apikey)|(?<=access.key)|(?<=secret.key)|(?<=private.key))"
@@ -48,9 +52,12 @@ _RULES = [
         ("token", rf"token(?:{_ASSIGNED}| is )[\\\"']*{_OPAQUE}"),
         ("secret", rf"secret{_ASSIGNED}(?:{_QUOTED}|{_OPAQUE})"),
         ("pass", rf"pass(?:word|wd|phrase|code)(?:{_ASSIGNED}| is(?: now)?:? {_PROSE})(?:{_QUOTED}|{_BARE})"),
-        ("密码", r"密码[是为:：= ]{1,3}(?P<bare>[!-~]{4,})"),
-    ]
-]  # fmt: skip
+    ],
+}  # fmt: skip
+_RULES = [
+    (character, [(hint, re.compile(pattern, re.ASCII)) for hint, pattern in rules])
+    for character, rules in _BY_CHARACTER.items()
+]
 _SECRET_NAME = re.compile(
     r"(?:(?:api|access|secret|private)[_-]?keys?|passw(?:or)?d|passphrase|secret|(?<!_per_)token|authorization|cookie"
     r"|credentials?)$",
@@ -91,9 +98,11 @@ def redact(text: str) -> str:
     # U+0130 is the one character whose lower case is longer, which would shift the spans.
     lowered = text.replace("İ", "i").lower()
     spans: list[tuple[int, int]] = []
-    for hint, pattern in _RULES:
-        if hint in lowered:
-            spans += [match.span(match.lastgroup or 0) for match in pattern.finditer(lowered)]
+    for character, rules in _RULES:
+        if character in text:
+            for hint, pattern in rules:
+                if hint in lowered:
+                    spans += [match.span(match.lastgroup or 0) for match in pattern.finditer(lowered)]
     for secret in _environment_secrets(len(os.environ)):
         if secret in text:
             spans += [match.span() for match in re.finditer(re.escape(secret), text)]

@@ -8,7 +8,7 @@ from enum import Enum
 from hashlib import sha256
 from typing import Any
 
-from memtrace_plugin.graph.limits import ITEMS, NAME_BYTES, NESTING, TEXT_CHARACTERS
+from memtrace_plugin.graph.limits import ITEMS, NAME_BYTES, NESTING, TEXT_CHARACTERS, encodable
 from memtrace_plugin.store.redaction import REDACTED, is_secret_name, redact
 
 TOO_DEEP = "[cut: nested too deeply]"
@@ -28,10 +28,6 @@ def _shown(value: object) -> str:
         return f"[{type(value).__name__} that cannot be shown]"
 
 
-def _encodable(text: str) -> str:
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def clean_text(value: object) -> str:
     text = value if type(value) is str else "" if value is None else _shown(value)
     if ";base64," in text:
@@ -39,13 +35,13 @@ def clean_text(value: object) -> str:
     if len(text) > TEXT_CHARACTERS:
         kept = TEXT_CHARACTERS // 2
         text = f"{text[:kept]}[cut: {len(text) - kept} more characters]"
-    return _encodable(redact(text))
+    return encodable(redact(text))
 
 
 def clean_name(value: object) -> str:
     """An id, key or scope. One that had to be changed ends in its digest, so that it stays apart from others."""
     name = value if type(value) is str else _shown(value)
-    safe = _encodable(name).replace("\0", "\ufffd")
+    safe = encodable(name).replace("\0", "\ufffd")
     if safe == name and (len(name) <= NAME_BYTES // 4 or len(name.encode()) <= NAME_BYTES):
         return name
     return f"{safe[:100]}~{sha256(name.encode('utf-8', 'surrogatepass')).hexdigest()[:16]}"
@@ -104,7 +100,7 @@ class _Copy:
             if isinstance(value, list | tuple | set | frozenset):
                 return [self.of(item, depth) for item in value]
             return {
-                (name := _encodable(key) if type(key) is str and len(key) < 20 else clean_text(key)): (
+                (name := encodable(key) if type(key) is str and len(key) < 20 else clean_text(key)): (
                     REDACTED if is_secret_name(name) and _holds_text(item) else self.of(item, depth)
                 )
                 for key, item in value.items()
