@@ -8,7 +8,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-WORDS = [
+WORDS = (
+    "I we my her moved told likes said sister friend work city Berlin Paris coffee tea hiking on in to the a last week "
+    "Tuesday birthday dog allergy peanuts plan trip book read new job team school music, and but because later again."
+)
     "I",
     "we",
     "my",
@@ -57,7 +60,7 @@ WORDS = [
 
 def texts() -> Iterator[str]:
     """Distinct texts of 200 characters, cheap enough to make that they do not count."""
-    prose = " ".join(random.Random(0).choices(WORDS, k=3000))
+    prose = " ".join(random.Random(0).choices(WORDS.split(), k=3000))
     for number in range(sys.maxsize):
         start = number * 7 % 10_000
         yield f"{number:09} {prose[start : start + 190]}"

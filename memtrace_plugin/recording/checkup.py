@@ -97,7 +97,7 @@ def _of_dotenv() -> Iterator[Problem]:
         if late := [name for name in names if name not in os.environ]:
             yield Problem(
                 "dotenv",
-                f"{file} sets {', '.join(late)}, but an app loads that file after Python has started, which is too late.",
+                f"{file} sets {', '.join(late)}, but an app loads that file only after Python has started: too late.",
                 "Export the settings in the shell or the service's definition, or start the app through `dotenv run`.",
             )
 

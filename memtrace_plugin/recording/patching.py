@@ -15,7 +15,7 @@ from memtrace_plugin.recording import process
 from memtrace_plugin.recording.faults import guard, warn_once
 from memtrace_plugin.recording.recorder import recording
 
-__all__ = ["Wrapper", "carry_context", "guard", "host", "logged", "patch"]
+__all__ = ["Wrapper", "carry_context", "carrying", "guard", "host", "logged", "patch"]
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -97,10 +97,10 @@ def logged(logger: str) -> Iterator[list[logging.LogRecord]]:
 
 class _CarryingExecutor(ThreadPoolExecutor):
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(_carrying(function), *args, **kwargs)
+        return super().submit(carrying(function), *args, **kwargs)
 
 
-def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+def carrying(function: Callable[..., Any]) -> Callable[..., Any]:
     """Only our own context variables cross: the host's must stay as empty in its threads as it left them."""
     ours = [(variable, value) for variable, value in copy_context().items() if variable.name.startswith("memtrace")]
 
