@@ -8,6 +8,7 @@ from memtrace_adapters.calls import Hook
 from memtrace_adapters.membase import swallowed
 from memtrace_adapters.membase.questions import Question, asked, shared_id
 from memtrace_plugin.recording import recorder
+from memtrace_plugin.recording.handles import Operation
 
 _NAME = "question-answering"
 
@@ -52,12 +53,12 @@ def answer_all(operator: Any, *_: Any, **__: Any) -> Hook:
                 _answer(operation, question, reply)
 
 
-def _generation(question: Question) -> recorder.Operation:
+def _generation(question: Question) -> Operation:
     request = {"request": {"messages": question.messages}}
     return recorder.operation("generate", name=_NAME, inputs=[question.prompt], time=question.time, attributes=request)
 
 
-def _answer(operation: recorder.Operation, question: Question, reply: Mapping[str, Any]) -> None:
+def _answer(operation: Operation, question: Question, reply: Mapping[str, Any]) -> None:
     operation.attributes["reply"] = reply["content"]
     text = reply["processed_content"] or ""
     question.answer = operation.output("answer", text, key=question.id, attributes={"question": question.query().id})
@@ -78,3 +79,5 @@ def record_verdict(question: Question, metrics: Mapping[str, Any], model: str | 
     with recorder.operation("judge", name="llm-judge", time=question.time, attributes=attributes) as operation:
         operation.use(question.query(), question.answer)
         operation.use(*(recorder.variable("expected", text) for text in question.expected))
+        if attributes.get("reply") == "":
+            operation.fail("the judge's model gave no reply, which MemBase counts as a wrong answer")

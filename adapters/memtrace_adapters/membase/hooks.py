@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from contextvars import copy_context
 from typing import Any
 
 from memtrace_adapters.calls import Hook, around
@@ -40,7 +39,9 @@ def install() -> None:
         _patch(module, hooks)
         patching.carry_context(module)
     swallowed.watch_prints("membase.inference_utils.backends")
-    _on_subclasses(sys.modules["membase.layers.base"].MemBaseLayer, _hook_layer)
+    base = sys.modules["membase.layers.base"].MemBaseLayer
+    _patch(base, {"flush": writes.flush})
+    _on_subclasses(base, _hook_layer)
     _on_subclasses(sys.modules["membase.datasets.online_base"].OnlineMemBaseDataset, _hook_online_dataset)
 
 
@@ -50,7 +51,7 @@ def _patch(target: str | type, hooks: _Hooks) -> None:
 
 
 def _on_subclasses(base: Any, hook: Callable[[type], None]) -> None:
-    def defined(cls: type, **options: Any) -> None:
+    def defined(cls: type, /, **options: Any) -> None:
         super(base, cls).__init_subclass__(**options)
         with patching.guard(f"hooking {cls.__name__}"):
             hook(cls)
@@ -73,6 +74,8 @@ def _hook_layer(layer: type) -> None:
     definers = {name: next(parent for parent in layer.__mro__ if name in vars(parent)) for name in _LAYER}
     _patch(layer, {name: hook for name, hook in _LAYER.items() if definers[name] not in hooked})
     swallowed.watch_prints(layer.__module__)
+    if layers.stock_name(layer) == "Mem0Layer":
+        _patch(layer, {"_init_layer": internals.mem0_built})
     if hook_internals := _INTERNALS.get(layers.stock_name(layer)):
         hook_internals()
 
@@ -83,7 +86,9 @@ def _is_base(cls: type) -> bool:
 
 def _mem0() -> None:
     # The copy's modules can load a second time as `mem0.*`, but this one holds the class that the layer extends.
-    mem0.hook("membase.baselines.mem0.memory.main")
+    main = "membase.baselines.mem0.memory.main"
+    _patch(main, {"Memory._search_vector_store": internals.mem0_searching})
+    mem0.hook(main)
 
 
 def _evermemos() -> None:
@@ -108,15 +113,18 @@ def _hipporag() -> None:
     patching.carry_context("membase.baselines.hipporag.information_extraction.openie_openai")
     ranking = dict.fromkeys(("HippoRAG.run_ppr", "HippoRAG.dense_passage_retrieval"), internals.rank_passages)
     _patch("membase.baselines.hipporag.HippoRAG", ranking)
+    swallowed.watch_prints("membase.baselines.hipporag.rerank")
 
 
 def _memos() -> None:
     patching.patch("memos.context.context", "ContextThreadPoolExecutor.submit", _submit_in_context)
+    _patch("memos.memories.textual.tree", {"TreeTextMemory.add": internals.add_to_tree})
+    _patch("memos.memories.textual.tree_text_memory.retrieve.searcher", {"Searcher._sort_and_trim": internals.trim})
 
 
 def _submit_in_context(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     # MemOS's own pool subclasses the standard one, and carries nothing but its request id.
-    return wrapped(copy_context().run, *args, **kwargs) if args else wrapped(**kwargs)
+    return wrapped(patching.carrying(args[0]), *args[1:], **kwargs) if args else wrapped(**kwargs)
 
 
 _INTERNALS: Mapping[str | None, Callable[[], None]] = {

@@ -9,33 +9,45 @@ from typing import Any
 
 from memtrace_adapters import chat
 from memtrace_adapters.calls import Hook
+from memtrace_adapters.mem0 import providers
+from memtrace_adapters.membase import layers
 from memtrace_plugin.recording import recorder
 
+SETTINGS = {"top_k": "SearchRunnerConfig(top_k=)"}
 _RUNNERS_UP = 50
 
 
 @dataclass(slots=True)
 class Ranking:
-    """A search's memories, best first, before the cut. `reranked` is what its last reranker was given."""
+    """A search's memories by key or text, best first, before the cut. `reranked` is what its last reranker got."""
 
     scores: dict[str, float] = field(default_factory=dict)
     reranked: Sequence[str] = ()
 
-    def candidates(self, hits: Mapping[str, object]) -> list[dict[str, Any]]:
+    def candidates(self, hits: Mapping[str, object], keys_by_text: Mapping[str, str]) -> list[dict[str, Any]]:
         """The hits, then those that came nearest."""
-        cuts = dict.fromkeys(self.reranked, "rerank") | {key: "rank" for key in self.scores if key not in self.reranked}
+        ranked = {keys_by_text.get(name, name): score for name, score in self.scores.items()}
+        cuts = dict.fromkeys(self.reranked, "rerank") | {key: "rank" for key in ranked if key not in self.reranked}
         # A reranker scores on a scale of its own, against which the earlier scores would mislead.
-        scores = {} if self.reranked else self.scores
+        scores = {} if self.reranked else ranked
         found = [
-            {"key": key, "score": score if isinstance(score, int | float) else None, "cut": None}
+            {"key": key, "score": score if isinstance(score, int | float) else scores.get(key), "cut": None}
             for key, score in hits.items()
         ]
         lost = ({"key": key, "score": scores.get(key), "cut": cut} for key, cut in cuts.items() if key not in hits)
         return [*found, *islice(lost, _RUNNERS_UP)]
 
 
+@dataclass(slots=True)
+class Writing:
+    """What a layer's insides told of one write: the call that wrote the text, and the memories that it added."""
+
+    call: chat.Call | None = None
+    added: layers.Memories | None = None
+
+
 _ranking: ContextVar[Ranking | None] = ContextVar("memtrace_membase_ranking", default=None)
-_extraction: ContextVar[chat.Call | None] = ContextVar("memtrace_membase_extraction", default=None)
+_writing: ContextVar[Writing | None] = ContextVar("memtrace_membase_writing", default=None)
 
 
 @contextmanager
@@ -49,13 +61,27 @@ def ranking() -> Iterator[Ranking]:
 
 
 @contextmanager
-def extraction() -> Iterator[chat.Call]:
-    """Gather the call that wrote a memory's text, where a layer makes others after it."""
-    token = _extraction.set(call := chat.Call())
+def writing() -> Iterator[Writing]:
+    """Gather what is told of the write in this block."""
+    token = _writing.set(gathered := Writing())
     try:
-        yield call
+        yield gathered
     finally:
-        _extraction.reset(token)
+        _writing.reset(token)
+
+
+def mem0_built(layer: Any, *_: Any, **__: Any) -> Hook:
+    """Have Mem0's model hooked now, before MemBase's token counter takes hold of the unhooked method."""
+    yield
+    with providers.watching(layer.memory_layer):
+        pass
+
+
+def mem0_searching(*_: Any, **__: Any) -> Hook:
+    """Under MemBase, the search stage sets Mem0's limit."""
+    if _ranking.get() and (search := recorder.current()):
+        search.attributes["settings"] = {**search.attributes.get("settings", {}), **SETTINGS}
+    yield
 
 
 def generate(provider: Any, prompt: str, *_: Any, **__: Any) -> Hook:
@@ -68,10 +94,9 @@ def generate(provider: Any, prompt: str, *_: Any, **__: Any) -> Hook:
 
 def extract_episode(*_: Any, **__: Any) -> Hook:
     """Of EverMemOS's calls, only this one writes what a search returns."""
-    if kept := _extraction.get():
-        with chat.claimed() as call:
+    if gathered := _writing.get():
+        with chat.claimed() as gathered.call:
             yield
-        kept.request, kept.reply = call.request, call.reply
 
 
 def fuse(*_: Any, **__: Any) -> Hook:
@@ -110,3 +135,17 @@ def rank_passages(system: Any, *_: Any, **__: Any) -> Hook:
     places, scores = yield
     if gathered := _ranking.get():
         gathered.scores = {system.passage_node_keys[at]: float(score) for at, score in zip(places, scores, strict=True)}
+
+
+def add_to_tree(memory: Any, *_: Any, **__: Any) -> Hook:
+    """MemOS keeps its memories in a graph database, which is too slow to list after every message."""
+    if gathered := _writing.get():
+        ids = yield
+        gathered.added = layers.searchable(memory.graph_store.get_nodes(ids))
+
+
+def trim(searcher: Any, results: Iterable[tuple[Any, float]], *_: Any, **__: Any) -> Hook:
+    """MemOS's last cut. It may hold a memory's working copy in its place, so they go by text."""
+    if gathered := _ranking.get():
+        gathered.scores = {item.memory: float(score) for item, score in sorted(results, key=lambda pair: -pair[1])}
+    yield

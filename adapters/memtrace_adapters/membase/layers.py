@@ -1,7 +1,7 @@
 """What differs between MemBase's layers: above all, where each keeps its memories."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,9 +61,16 @@ def _passages(layer: Any) -> Memories:
 
 
 def _tree(layer: Any) -> Memories:
-    nodes = layer.memory_layer.graph_store.export_graph(include_embedding=False)["nodes"]
-    # Working memory holds short-lived copies, whose eviction loses nothing.
-    return {node["id"]: node["memory"] for node in nodes if node["metadata"].get("memory_type") != "WorkingMemory"}
+    return searchable(layer.memory_layer.graph_store.export_graph(include_embedding=False)["nodes"])
+
+
+def searchable(nodes: Iterable[Mapping[str, Any]]) -> Memories:
+    """MemOS's nodes, less those it has archived and the short-lived copies in its working memory."""
+    return {
+        node["id"]: node["memory"]
+        for node in nodes
+        if node["metadata"].get("memory_type") != "WorkingMemory" and node["metadata"].get("status") == "activated"
+    }
 
 
 def _in_buffer(layer: Any) -> int:

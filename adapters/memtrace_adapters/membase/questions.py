@@ -42,6 +42,12 @@ class Question:
         """The question in one of MemBase's question-answer pairs."""
         return cls(pair.id, pair.question, pair.timestamp, pair.golden_answers, pair.metadata)
 
+    @classmethod
+    def of_task(cls, message: Any) -> "Question":
+        """The question in a message that is marked as a task, whose gold answer is the turn that followed."""
+        gold = message.metadata.get("ref_traj")
+        return cls(message.id, message.content, message.timestamp, [gold] if gold else [], message.metadata)
+
     def query(self) -> Variable:
         """Its variable, which the first stage to get here records."""
         category = self.metadata.get("question_type")

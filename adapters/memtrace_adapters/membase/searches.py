@@ -12,8 +12,6 @@ from memtrace_adapters.membase.state import LayerState, inside, is_inner
 from memtrace_plugin.recording import recorder
 from memtrace_plugin.recording.handles import Operation, Variable
 
-_SETTINGS = {"top_k": "SearchRunnerConfig(top_k=)"}
-
 
 def retrieve(layer: Any, query: str, k: int = 10, **_: Any) -> Hook:
     """One question's search."""
@@ -25,7 +23,7 @@ def retrieve(layer: Any, query: str, k: int = 10, **_: Any) -> Hook:
         if state.profile.own_adapter:
             yield from _pass_on(state, asking, question)
             return
-        attributes = {"top_k": k, "settings": _SETTINGS}
+        attributes = None if state.profile.window else {"top_k": k, "settings": internals.SETTINGS}
         operation = recorder.operation(
             "retrieve", name=f"{state.name}.retrieve", inputs=[asking], attributes=attributes
         )
@@ -36,13 +34,12 @@ def retrieve(layer: Any, query: str, k: int = 10, **_: Any) -> Hook:
             operation.finish(error)
             raise
         stored = state.memories(layer)
-        keys = _keys(entries, stored)
+        by_text = {text: key for key, text in stored.items()}
+        keys = [_key(entry, stored, by_text) for entry in entries]
         for key, entry in zip(keys, entries, strict=True):
-            operation.read(key, stored.get(key, entry.content))
+            state.read(operation, key, stored.get(key, entry.content))
         scores = {key: entry.metadata.get("score") for key, entry in zip(keys, entries, strict=True)}
-        operation.attributes["candidates"] = ranking.candidates(scores)
-        if state.profile.window:
-            del operation.attributes["top_k"], operation.attributes["settings"]
+        operation.attributes["candidates"] = ranking.candidates(scores, by_text)
         if watch.error and not entries:
             operation.fail(watch.error)
         elif watch.error:
@@ -54,7 +51,7 @@ def retrieve(layer: Any, query: str, k: int = 10, **_: Any) -> Hook:
 
 def _pass_on(state: LayerState, asking: Variable, question: Question | None) -> Hook:
     """The system's own adapter records the search. This only puts its result under the shared id."""
-    with turns.inside(turns.Turn(asking.scope)) as turn:
+    with turns.inside(turns.Turn(asking.scope)) as turn, internals.ranking():
         entries = yield
     inputs = [asking, *(each for recall in turn.recalls for each in (recall.context, *recall.hits))]
     _deliver(recorder.operation("assemble", name=f"{state.name}.retrieve", inputs=inputs), question, entries)
@@ -79,13 +76,7 @@ def _deliver(operation: Operation, question: Question | None, entries: Sequence[
     operation.finish()
 
 
-def _keys(entries: Sequence[Any], stored: Mapping[str, str]) -> list[str]:
-    """Each hit's key among the stored memories. Some layers give none, and are matched by text."""
-    by_text = {text: key for key, text in stored.items()}
-    keys = []
-    for entry in entries:
-        named = str(entry.metadata.get("id") or entry.metadata.get("key") or "")
-        keys.append(
-            named if named in stored else by_text.get(entry.content) or named or shared_id("hit", entry.content)
-        )
-    return keys
+def _key(entry: Any, stored: Mapping[str, str], by_text: Mapping[str, str]) -> str:
+    """A hit's key among the stored memories. Some layers give none, and are matched by text."""
+    named = str(entry.metadata.get("id") or entry.metadata.get("key") or "")
+    return named if named in stored else by_text.get(entry.content) or named or shared_id("hit", entry.content)

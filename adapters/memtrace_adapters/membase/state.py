@@ -7,11 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from memtrace_adapters.membase import layers
+from memtrace_adapters.membase import experiments, layers
 from memtrace_adapters.smartcomment import live
-from memtrace_plugin import settings
 from memtrace_plugin.recording import recorder
-from memtrace_plugin.recording.handles import Variable, ambient
+from memtrace_plugin.recording.handles import Operation, Variable, ambient
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,20 +23,36 @@ class Said:
 
 @dataclass(slots=True)
 class LayerState:
-    """`stored` is the last listing of the layer's memories, and `waiting` the messages in its buffer."""
+    """`stored` is the last listing of the layer's memories, and `waiting` the messages in its buffer.
+
+    `versions` holds the variables that this process wrote for them, so that a window is not recorded again to be read.
+    """
 
     name: str
     profile: layers.Profile
     stored: layers.Memories | None = None
+    versions: dict[str, Variable] = field(default_factory=dict)
     waiting: list[Said] = field(default_factory=list)
     time: str | None = None
     writes: int = 0
+    gap_recorded: bool = False
 
     def memories(self, layer: Any) -> layers.Memories:
         """The layer's memories, as of its last recorded change."""
         if self.stored is None:
             self.stored = self.profile.memories(layer) if self.profile.memories else {}
         return self.stored
+
+    def read(self, operation: Operation, key: str, text: str) -> Variable:
+        """Make a stored memory an input of the operation."""
+        if (version := self.versions.get(key)) is None:
+            return operation.read(key, text)
+        operation.use(version)
+        return version
+
+    def reloaded(self) -> None:
+        """Forget all that was known, since the layer has taken its memories from a file."""
+        self.stored, self.versions, self.waiting = None, {}, []
 
 
 # Not an attribute of the layer, which may pickle itself, and by id, since it may not be hashable.
@@ -67,7 +82,7 @@ def inside(layer: Any, method: str, time: str | None) -> Iterator[LayerState]:
     state.time = time or state.time
     token = _method.set(method)
     try:
-        experiment = around.experiment or settings.experiment() or state.name
+        experiment = experiments.present(state.name)
         with recorder.context(scope=scope, experiment=experiment, time=state.time), live.ignored():
             yield state
     finally:

@@ -82,7 +82,7 @@ def text_field(record: Mapping[str, Any], name: str, default: str | None = None)
     return value
 
 
-def metadata_of(record: Mapping[str, Any]) -> Mapping[str, Any]:
+def metadata_of(record: Mapping[str, Any]) -> dict[str, Any]:
     """A record's metadata, less the copies of source code that MemBase puts there."""
     metadata = record.get("metadata") or {}
     if not isinstance(metadata, Mapping):
