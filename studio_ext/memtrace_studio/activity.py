@@ -1,4 +1,4 @@
-"""An operation in the one shape that Studio and OpenTelemetry are told of, whether it is live or read from the store."""
+"""An operation as Studio and OpenTelemetry are told of it, whether it is live or read from the store."""
 
 from __future__ import annotations
 

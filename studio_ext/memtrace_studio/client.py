@@ -1,6 +1,6 @@
 """The calls that MemTrace makes to AgentScope Studio.
 
-This runs inside traced apps, so it uses `http.client`: httpx would write to the app's logs, and neither a redirect nor a
+This runs inside traced apps, so it uses `http.client`: httpx would write to the app's logs, and no redirect or
 proxy setting may carry trace text anywhere but to the configured address.
 """
 

@@ -22,14 +22,15 @@ class Feed:
         self._studio = Studio(address, timeout=_TIMEOUT)
         self._studio.version()
         self._batch = Batch(self._studio)
+        self._host_run: str | None = None
         self._open: OrderedDict[str, Run] = OrderedDict()
         self._pushed: OrderedDict[str, None] = OrderedDict()
 
     def send(self, activities: Sequence[Activity]) -> None:
         for activity in activities:
-            # An app that reports to Studio pushes its own messages.
-            run = runs.host_run(activity) or self._chat(activity)
-            self._batch.add(activity, run)
+            # An app that reports to Studio pushes its own messages, and has one run for all that it does.
+            self._host_run = runs.host_run(activity) or self._host_run
+            self._batch.add(activity, self._host_run or self._chat(activity))
         self._batch.send()
 
     def close(self) -> None:

@@ -1,19 +1,16 @@
 """What is posted under an answer in Studio: a diagnosis with its picture, or a finding of `check`."""
 
-from __future__ import annotations
-
 from base64 import b64encode
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from memtrace_plugin.attribution.checks.api import RULES
+from memtrace_plugin.attribution.checks.finding import Finding
+from memtrace_plugin.attribution.diagnosis import Diagnosis
+from memtrace_plugin.graph.view import Step
 from memtrace_plugin.terminal import one_line
 from memtrace_studio import markdown, story
 from memtrace_studio.client import Json
-
-if TYPE_CHECKING:
-    from memtrace_plugin.attribution.checks.finding import Finding
-    from memtrace_plugin.attribution.diagnosis import Diagnosis
 
 _MOST_PATHS = 3
 
@@ -38,8 +35,10 @@ def of_diagnosis(diagnosis: Diagnosis) -> list[Json]:
     return [{"type": "text", "text": text}, *(_picture(stages) for _, stages in rows[:1])]
 
 
-def of_finding(finding: Finding, *, evidence: bool) -> list[Json]:
-    text = _MARKDOWN.get_template("finding.md").render(finding=finding, evidence=finding.evidence if evidence else ())
+def of_finding(finding: Finding, step: Step) -> list[Json]:
+    """For one of its repeats. The message and the evidence are the latest one's, which may be another person's."""
+    template = _MARKDOWN.get_template("finding.md")
+    text = template.render(finding=finding, step=step, title=RULES[finding.rule].title)
     return [{"type": "text", "text": text}]
 
 

@@ -1,13 +1,11 @@
 """Posts diagnoses and findings into Studio, each in the reply of the answer that it is about."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import TYPE_CHECKING
 
 from memtrace_plugin import settings
+from memtrace_plugin.attribution.checks.finding import Finding
 from memtrace_plugin.attribution.diagnosis import Diagnosis
 from memtrace_plugin.attribution.turn import enclosing, read_turn
 from memtrace_plugin.errors import InputError, require
@@ -18,9 +16,6 @@ from memtrace_plugin.store.trace import Trace
 from memtrace_studio import activity, notes, queries, runs, story
 from memtrace_studio.activity import Mark
 from memtrace_studio.client import NOTE_PREFIX, Json, Message, Studio, StudioError, Transcript
-
-if TYPE_CHECKING:
-    from memtrace_plugin.attribution.checks.finding import Finding
 
 _TIMEOUT = 5
 
@@ -81,14 +76,12 @@ class _Poster:
         self._include([turn.generate, turn.assemble, *turn.retrievals, *self._trace.steps(filter(None, named))])
 
     def finding(self, finding: Finding) -> None:
-        for repeat in finding.repeats or [finding]:
+        for repeat in finding.repeats:
             step = self._trace.step(repeat.operation)
             answer = self._trace.node(repeat.answer) if repeat.answer else None
             place = self._under(answer) if answer else self._beside(step)
-            # The evidence is the latest occurrence's, and may be another person's text.
-            own = repeat.operation == finding.operation
             topic = f"{finding.rule}/{step.id}"
-            self._note(place, topic, notes.of_finding(finding, evidence=own))
+            self._note(place, topic, notes.of_finding(finding, step))
             self._verdict(place, topic, Mark(f"✕ {finding.rule}", finding.rule, {"fix": finding.fix}), step, step)
             self._include([step])
 
@@ -141,7 +134,7 @@ class _Poster:
     def _run(self, told: activity.Activity | None, subject: Node | Step) -> Transcript:
         """A run that Studio has is never registered again, which would overwrite its name and status."""
         own = runs.own_run(told) if told else runs.run_for(subject.experiment, subject.scope)
-        for run in filter(None, (told and runs.host_run(told), own.id)):
+        for run in filter(None, (runs.host_run(told) if told else None, own.id)):
             if run not in self._transcripts:
                 self._transcripts[run] = self._studio.transcript(run)
             if found := self._transcripts[run]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MAX_OPERATIONS = 10_000
 MAX_CHARACTERS = 32_000_000
 EXIT_PATIENCE = 3.0
+_IMPORT_PATIENCE = 20.0
 RETRY_AFTER = 30.0
 _BATCH = 100
 _REMEMBERED_WRITES = 50_000
@@ -33,8 +34,10 @@ class Destination(Protocol):
 class Relay:
     """A recorder's listener. What a slow or absent server cannot take is dropped, with one warning in all."""
 
-    def __init__(self, name: str, connect: Callable[[], Destination]) -> None:
-        self._name, self._connect = name, connect
+    def __init__(self, name: str, load: Callable[[], Callable[[], Destination]]) -> None:
+        """`load` imports what is needed, and gives the function that connects."""
+        self._name, self._load = name, load
+        self._loaded = threading.Event()
         self._destination: Destination | None = None
         self._queue: deque[tuple[Operation, int]] = deque()
         self._characters = 0
@@ -59,6 +62,11 @@ class Relay:
             self._changed.notify()
 
     def close(self) -> None:
+        # A short app may end while the SDK is still being imported, which is no fault of the server's.
+        if self._thread.ident is None:
+            self._attempt(self._load)
+        else:
+            self._loaded.wait(_IMPORT_PATIENCE)
         with self._changed:
             self._deadline = time.monotonic() + EXIT_PATIENCE
             self._changed.notify()
@@ -71,6 +79,8 @@ class Relay:
 
     def _work(self) -> None:
         with suppressed():
+            self._attempt(self._load)
+            self._loaded.set()
             while batch := self._take():
                 self._send([self._linked(operation) for operation in batch])
             if self._destination:
@@ -87,13 +97,13 @@ class Relay:
 
     def _send(self, activities: list[Activity]) -> None:
         def send() -> None:
-            self._destination = self._destination or self._connect()
+            self._destination = self._destination or self._load()()
             self._destination.send(activities)
 
         if time.monotonic() >= self._retry_at:
             self._attempt(send)
 
-    def _attempt(self, action: Callable[[], None]) -> None:
+    def _attempt(self, action: Callable[[], object]) -> None:
         try:
             action()
         except Exception as error:

@@ -147,7 +147,7 @@ class Spans:
 class Batch:
     """Spans on their way to Studio.
 
-    Not through the SDK's exporter, which would give Studio the headers and compression that are set for another backend.
+    The SDK's exporter would give Studio the headers and compression that are set for another backend.
     """
 
     def __init__(self, studio: Studio) -> None:

@@ -1,10 +1,13 @@
 """A diagnosis as a row of stages from message to answer. Studio's message, its picture and the viewer all tell it."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 from typing import Literal
 
 from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, FactPath, Hop
+from memtrace_plugin.attribution.text.words import terms
 
 HEADLINES = {
     "extraction": "The fact was said, and never stored",
@@ -44,6 +47,8 @@ _CAPTIONS = {
 }
 # A window may carry a fact through hundreds of versions. Only the ends of such a path are drawn.
 _KEPT_AT_EACH_END = 3
+# A stage shows about a hundred characters, and the fact must be among them.
+_LEAD_IN = 70
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,15 @@ def stages(diagnosis: Diagnosis, path: FactPath) -> list[Stage]:
     if said := path.said:
         label = "Said" if said.kind == "message" else "Recorded"
         row.insert(
-            0, Stage(label, "carried", said.text, source=said.speaker or "", time=said.time, variable=said.variable)
+            0,
+            Stage(
+                label,
+                "carried",
+                _from_the_fact(said, path.fact),
+                source=said.speaker or "",
+                time=said.time,
+                variable=said.variable,
+            ),
         )
     if path.fate != "judge" and all(stage.variable != diagnosis.answer for stage in row):
         state: Literal["carried", "beyond"] = "carried" if path.fate == "answered" else "beyond"
@@ -88,19 +101,33 @@ def stages(diagnosis: Diagnosis, path: FactPath) -> list[Stage]:
 
 def _stage(hop: Hop, path: FactPath) -> Stage:
     before, after = hop.before, hop.after
+    rewritten = bool(before and after and before.kind == after.kind and path.fate == "update")
     lost = _LOST_BY_KIND.get(hop.kind) or _LOST.get(path.fate, "Lost")
     return Stage(
         label=_CARRIED.get(hop.kind, "Passed on") if hop.carried else lost,
         state="carried" if hop.carried else "lost",
-        text=_on_one_line(after),
-        before="" if hop.carried else _on_one_line(before),
-        rewritten=bool(before and after and before.kind == after.kind and path.fate == "update"),
+        text=_from_the_fact(after, path.fact) if hop.carried else _on_one_line(after),
+        before="" if hop.carried else _on_one_line(before) if rewritten else _from_the_fact(before, path.fact),
+        rewritten=rewritten,
         captions=_CAPTIONS.get(path.fate, Stage.captions),
         source=hop.name or hop.kind,
         time=hop.time,
         operation=hop.operation,
         variable=after.variable if after else None,
     )
+
+
+def marked(text: str, fact: str) -> list[tuple[str, bool]]:
+    """The text in pieces, each with whether it is one of the fact's words."""
+    wanted = set(terms(fact))
+    return [(piece, not wanted.isdisjoint(terms(piece))) for piece in re.findall(r"\w+|\W+", text)]
+
+
+def _from_the_fact(excerpt: Excerpt | None, fact: str) -> str:
+    text = _on_one_line(excerpt)
+    lead_in = sum(len(piece) for piece, _ in takewhile(lambda each: not each[1], marked(text, fact)))
+    space = text.find(" ", lead_in - _LEAD_IN * 2 // 3, lead_in) if _LEAD_IN < lead_in < len(text) else -1
+    return text if space < 0 else f"…{text[space + 1 :]}"
 
 
 def _on_one_line(excerpt: Excerpt | None) -> str:

@@ -1,4 +1,4 @@
-"""A small app with planted faults, recorded through the Python calls. As a script, it plays the whole story."""
+"""A small app with planted faults, recorded through the Python calls."""
 
 from contextlib import contextmanager
 
@@ -92,8 +92,3 @@ def mallory():
 def play():
     ada()
     mallory()
-
-
-if __name__ == "__main__":
-    play()
-    print("done")

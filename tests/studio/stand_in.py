@@ -112,6 +112,12 @@ class StandIn:
     def spans_of(self, run):
         return [span for span in self.spans.values() if span["conversationId"] == run]
 
+    def span(self, operation):
+        named = {
+            span["attributes"].get("memtrace", {}).get("operation", {}).get("id"): span for span in self.spans.values()
+        }
+        return named[operation]
+
     async def _join(self, sid, run):
         if run not in self.runs:
             return {"success": False, "message": f"Run {run} not found"}

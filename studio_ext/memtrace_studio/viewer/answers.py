@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
-from memtrace_plugin.attribution.provenance.search import search
 
+from memtrace_plugin.attribution.provenance.search import search
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.graph.view import Node, Selection, Step
 from memtrace_plugin.store import notes
@@ -67,7 +67,7 @@ def _rejects(step: Step) -> bool:
 
 
 def _chosen(visit: Visit, page: int) -> Page[Node]:
-    trace, selection, words, verdict = visit.trace, visit.selection, visit.query.get("q"), visit.query.get("verdict")
+    trace, selection, words, verdict = visit.trace, visit.selection, visit.words, visit.query.get("verdict")
     if verdict not in (None, *_VERDICTS):
         raise InputError(f"There is no verdict {verdict!r}: choose one of {', '.join(_VERDICTS)}.")
     ids = None

@@ -52,6 +52,7 @@ templates.globals |= {
     "HEADLINES": story.HEADLINES,
     "counted": counted,
     "diff": diff,
+    "marked": story.marked,
     "paths": story.paths,
     "stages": story.stages,
     "to": to,

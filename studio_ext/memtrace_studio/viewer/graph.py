@@ -9,7 +9,7 @@ from memtrace_plugin.attribution.diagnosis import Diagnosis
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.graph.view import Node, Step
 from memtrace_plugin.store.trace import Trace
-from memtrace_plugin.terminal import one_line
+from memtrace_plugin.terminal import one_line, when
 from memtrace_studio import queries, story
 from memtrace_studio.viewer.drawing import short, to
 from memtrace_studio.viewer.visit import PageNumber, Visiting
@@ -34,9 +34,11 @@ def graph(visit: Visiting, id: str | None = None, step: str | None = None) -> Re
     vertices = [*list(dict.fromkeys([centre, *near, *further]))[:_FIRST_VIEW], *tones]
     if diagnosis and isinstance(centre, Node):
         vertices += _way_to(trace, centre)
+    drawn = _elements(dict.fromkeys(vertices), tones)
+    drawn["edges"] += _misses(trace, diagnosis) if diagnosis else []
     return visit.draw(
         "graph.html",
-        graph={**_elements(dict.fromkeys(vertices), tones), "centre": _name(centre)},
+        graph={**drawn, "centre": _name(centre)},
         node=centre if isinstance(centre, Node) else None,
         step=centre,
     )
@@ -88,6 +90,13 @@ def _tones(trace: Trace, diagnosis: Diagnosis) -> dict[Vertex, str]:
     return tones | dict.fromkeys(trace.steps(each.operation for each in diagnosis.faults if each.operation), "lost")
 
 
+def _misses(trace: Trace, diagnosis: Diagnosis) -> list[dict[str, Any]]:
+    """An edge that the trace lacks: from a needed text to the operation that should have read it."""
+    lost = [(hop.before.variable, hop.operation) for path in diagnosis.paths for hop in path.hops[-1:] if hop.before]
+    unread = [(name, step) for name, operation in lost for step in trace.steps([operation]) if name not in step.inputs]
+    return [_edge(f"v:{name}", _name(step), "missed") for name, step in unread]
+
+
 def _elements(vertices: Iterable[Vertex], tones: dict[Vertex, str]) -> dict[str, Any]:
     """Each step comes with its edges, since the page may already hold the other end of any of them."""
     listed = list(vertices)
@@ -95,26 +104,27 @@ def _elements(vertices: Iterable[Vertex], tones: dict[Vertex, str]) -> dict[str,
     for step in (vertex for vertex in listed if isinstance(vertex, Step)):
         own = _name(step)
         edges += [
-            _edge(f"v:{name}", own, name in step.retires) for name in dict.fromkeys((*step.inputs, *step.retires))
+            _edge(f"v:{name}", own, "retired" if name in step.retires else "")
+            for name in dict.fromkeys((*step.inputs, *step.retires))
         ]
-        edges += [_edge(own, f"v:{name}", retires=False) for name in step.outputs]
+        edges += [_edge(own, f"v:{name}") for name in step.outputs]
     return {"nodes": [_node(vertex, tones.get(vertex, "")) for vertex in listed], "edges": edges}
 
 
 def _node(vertex: Vertex, tone: str) -> dict[str, Any]:
     data = {"id": _name(vertex), "next": to("neighbours", **_parameters(vertex))}
     if isinstance(vertex, Node):
-        label = f"{vertex.kind.upper()}\n{one_line(vertex.text, 64)}"
+        label = f"{vertex.kind.upper()}\n{one_line(vertex.text, 56)}"
         data |= {"title": vertex.kind.capitalize(), "label": label, "text": short(vertex.text, 600)}
         return {"data": data | {"page": to("variable", id=vertex.id)}, "classes": tone}
-    text = short(" · ".join(filter(None, (vertex.name, vertex.status, vertex.error))), 600)
+    text = short(" · ".join(filter(None, (vertex.name, when(vertex.time), vertex.status, vertex.error))), 600)
     data |= {"title": vertex.kind.capitalize(), "label": vertex.kind, "text": text, "page": to("step", id=vertex.id)}
     return {"data": data, "classes": f"step {'lost' if vertex.status in ('failed', 'skipped') else tone}"}
 
 
-def _edge(source: str, target: str, retires: bool) -> dict[str, Any]:
-    data = {"id": repr((source, target)), "source": source, "target": target}
-    return {"data": data, "classes": "retires" if retires else ""}
+def _edge(source: str, target: str, label: str = "") -> dict[str, Any]:
+    data = {"id": repr((source, target)), "source": source, "target": target, "label": label}
+    return {"data": data, "classes": "broken" if label else ""}
 
 
 def _name(vertex: Vertex) -> str:

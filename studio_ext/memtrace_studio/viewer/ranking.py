@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 from pydantic import ValidationError
 
@@ -42,7 +43,7 @@ def ranking(trace: Trace, step: Step, needed: Sequence[Node]) -> Ranking:
     known = {node.key or node.id: node for node in (*needed, *hits)}
     wanted = {node.key or node.id for node in needed}
     recorded = _recorded(step)
-    candidates = recorded.candidates or [Candidate(key=hit.key or hit.id) for hit in hits]
+    candidates = recorded.candidates or _only(hits, step.attributes.get("scores"))
 
     returned: list[Place] = []
     cut: list[Place] = []
@@ -72,6 +73,15 @@ def _recorded(step: Step) -> Retrieval:
         return Retrieval.model_validate(step.attributes)
     except ValidationError:
         return Retrieval()
+
+
+def _only(hits: list[Node], scores: object) -> list[Candidate]:
+    """For a search that lists no candidates. A trace file may still give its hits' scores."""
+    given = scores if isinstance(scores, list) and all(isinstance(score, int | float) for score in scores) else []
+    return [
+        Candidate(key=hit.key or hit.id, score=score)
+        for hit, score in zip(hits, chain(given, repeat(None)), strict=False)
+    ]
 
 
 def _version_then(trace: Trace, step: Step, key: str | None) -> Node | None:

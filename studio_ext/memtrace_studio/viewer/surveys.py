@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
-from memtrace_plugin.attribution.provenance.search import search as search_trace
 
 from memtrace_plugin.attribution.checks.api import RULES, check
+from memtrace_plugin.attribution.provenance.search import search as search_trace
 from memtrace_plugin.cli.options import moment
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.store.trace import Trace
@@ -37,15 +37,17 @@ def findings(visit: Visiting, page: PageNumber = 1) -> Response:
 
 @router.get("/search")
 def search(visit: Visiting, page: PageNumber = 1) -> Response:
-    words, kind, selection = visit.query.get("q"), visit.query.get("kind"), visit.selection
+    words, kind, selection = visit.words, visit.query.get("kind"), visit.selection
     live_at = moment("Live at", visit.query.get("live"), end_of_day=True)
     if kind not in (None, *_KINDS):
         raise InputError(f"There is no kind {kind!r} to search: choose one of {', '.join(_KINDS)}.")
+    if live_at and kind not in (None, "memory"):
+        raise InputError("Only a memory is live or not: clear Kind or Live at.")
 
     def look(trace: Trace) -> list[_Found]:
-        matches = search_trace(trace, words or "", selection, [kind] if kind else [], live_at, _MATCHES)
+        matches = search_trace(trace, words, selection, [kind] if kind else [], live_at, _MATCHES)
         return [_Found(match.node.id, match.excerpt, match.live) for match in matches]
 
-    shown = paged(visit.outcome("search texts", "Searching…", look) if words else [], page)
+    shown = paged(visit.outcome("search texts", "Searching…", look) if words or live_at else [], page)
     nodes = {node.id: node for node in visit.trace.nodes(each.variable for each in shown.items)}
     return visit.draw("search.html", page=shown, nodes=nodes, kinds=_KINDS)

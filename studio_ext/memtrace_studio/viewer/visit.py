@@ -76,6 +76,12 @@ class Visit:
         since, until = moment("Since", given("since")), moment("Until", given("until"), end_of_day=True)
         return Selection(given("scope"), given("experiment"), since, until)
 
+    @property
+    def words(self) -> str:
+        """What was typed in the search box. Punctuation alone is as if nothing was."""
+        typed = self.query.get("q", "")
+        return typed if any(map(str.isalnum, typed)) else ""
+
     def outcome(self, kind: str, doing: str, work: Callable[[Trace], T]) -> T:
         """The result of slow work for these parameters. It must hold no node, whose connection will be closed."""
         asked = sorted(item for item in self.query.items() if item[0] != "page")

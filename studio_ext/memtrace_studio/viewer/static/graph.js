@@ -1,6 +1,6 @@
 // The graph around one node. The server sends a few neighbours at a time, so the whole is never drawn.
 const MOST_NODES = 400;
-const LEGIBLE_ZOOM = 0.75;
+const LEGIBLE_ZOOM = 0.6;
 const part = (id) => document.getElementById(id);
 const first = JSON.parse(part("graph").dataset.graph);
 const graph = cytoscape({ container: part("graph"), minZoom: 0.15, maxZoom: 1.6, boxSelectionEnabled: false });
@@ -21,16 +21,19 @@ function paint() {
   const arrow = (name) => ({ "line-color": colour(name), "target-arrow-color": colour(name) });
   const rules = {
     node: {
-      ...tone("line", "sunk"), label: "data(label)", shape: "round-rectangle", width: 164, height: 62, "border-width": 1.5,
-      color: colour("ink"), "font-size": 12, "font-family": getComputedStyle(document.body).fontFamily,
-      "text-valign": "center", "text-wrap": "wrap", "text-max-width": 152, "line-height": 1.15,
+      ...tone("line", "sunk"), label: "data(label)", shape: "round-rectangle", width: 140, height: 84, "border-width": 1.5,
+      color: colour("ink"), "font-size": 13, "font-family": getComputedStyle(document.body).fontFamily,
+      "text-valign": "center", "text-wrap": "wrap", "text-max-width": 128, "line-height": 1.15,
     },
-    ".step": { ...tone("accent", "accent-tint"), width: 92, height: 28, "corner-radius": 14, "font-weight": 600 },
+    ".step": { ...tone("accent", "accent-tint"), width: 80, height: 28, "corner-radius": 14, "font-weight": 600 },
     ".carried": tone("good", "good-tint"),
     ".lost": { ...tone("bad", "bad-tint"), "border-width": 3 },
     ".chosen": { "outline-width": 3, "outline-offset": 2, "outline-color": colour("accent") },
     edge: { ...arrow("soft"), width: 1.2, "curve-style": "bezier", "target-arrow-shape": "triangle", "arrow-scale": 0.8 },
-    ".retires": { ...arrow("bad"), "line-style": "dashed" },
+    ".broken": {
+      ...arrow("bad"), "line-style": "dashed", width: 2, label: "data(label)", color: colour("bad"), "font-size": 13,
+      "font-weight": 600, "text-margin-y": -12,
+    },
   };
   graph.style(Object.entries(rules).map(([selector, style]) => ({ selector, style })));
 }
@@ -58,11 +61,13 @@ function add({ nodes, edges }) {
   // An edge waits until both of its ends are in view.
   edges.forEach((edge) => known.set(edge.data.id, edge));
   graph.add([...known.values()].filter(({ data }) => !drawn(data.id) && drawn(data.source) && drawn(data.target)));
-  graph.layout({ name: "dagre", rankDir: "LR", nodeSep: 12, rankSep: 26, fit: false }).run();
+  const rankDir = graph.width() < 700 ? "TB" : "LR";
+  const minLen = (edge) => (edge.hasClass("broken") ? 3 : 1);
+  graph.layout({ name: "dagre", rankDir, minLen, nodeSep: 14, edgeSep: 40, rankSep: 24, fit: false }).run();
 }
 
 function frame(node) {
-  graph.fit(undefined, 24);
+  graph.fit(undefined, 16);
   if (graph.zoom() > 1) graph.zoom(1) && graph.center();
   if (graph.zoom() < LEGIBLE_ZOOM) graph.zoom(LEGIBLE_ZOOM) && graph.center(node);
 }
