@@ -15,7 +15,7 @@ from memtrace_plugin.cli import main
 from memtrace_plugin.recording import activation, faults, recorder
 from memtrace_plugin.store.opening import open_store
 from memtrace_plugin.store.trace import Trace
-from tests import environments, postgres
+from tests import dask_cluster, environments, postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 hypothesis_settings.load_profile("seeded")
@@ -57,6 +57,13 @@ def any_store(request, store_path):
     if request.param == "postgres":
         os.environ["MEMTRACE_STORE"] = request.getfixturevalue("postgres_server").new_database()
     return os.environ["MEMTRACE_STORE"]
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    started = dask_cluster.Cluster(tmp_path_factory.mktemp("dask"))
+    yield started
+    started.close()
 
 
 @pytest.fixture
