@@ -103,8 +103,8 @@ def faults_are_blamed(played: Played) -> None:
     """With no language model, `diagnose` names each planted fault's error type and operation."""
     from memtrace_plugin.attribution.follow import Diagnoser
 
-    with played.trace() as trace:
-        diagnoser, wrong = Diagnoser(trace), []
+    with played.trace() as trace, Diagnoser(trace) as diagnoser:
+        wrong = []
         for fault in sorted({"ignore", *played.subject.blames}):
             fact = story.PLANTED[fault]
             answer = _answer(trace, fact)
@@ -127,6 +127,17 @@ CHECKS: tuple[Callable[[Played], None], ...] = (
     users_stay_apart,
     faults_are_blamed,
 )
+
+
+def verify(played: Played) -> None:
+    """Run every check, and raise one `AssertionError` that gives each failure."""
+    failures = []
+    for check in CHECKS:
+        try:
+            check(played)
+        except AssertionError as failure:
+            failures.append(f"{check.__name__}: {failure}")
+    _require(not failures, "\n".join([f"The trace at {played.store} does not conform.", *failures]))
 
 
 def _result(run: Run, fact: story.Fact) -> object:

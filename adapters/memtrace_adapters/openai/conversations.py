@@ -38,12 +38,12 @@ def entry_ids(lines: Iterable[str]) -> list[str]:
     return named
 
 
-_people: OrderedDict[tuple[str | None, str | None], deque[Conversation]] = OrderedDict()
+_people: OrderedDict[tuple[str | None, ...], deque[Conversation]] = OrderedDict()
 _lock = threading.Lock()
 
 
 def _of(scope: str | None) -> deque[Conversation]:
-    person = (chat.surroundings()[0], scope)
+    person = (chat.store(), chat.surroundings()[0], scope)
     kept = _people[person] = _people.pop(person, None) or deque(maxlen=_KEPT_PER_PERSON)
     if len(_people) > _KEPT_PEOPLE:
         _people.popitem(last=False)

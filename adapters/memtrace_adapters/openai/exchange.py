@@ -43,6 +43,9 @@ class Exchange:
 
         with memtrace.operation("assemble", name="openai.prompt", inputs=inputs, scope=self._scope) as assemble:
             assemble.use(self._question if self._question not in inputs else None)
+            # A memory system with no users files its records under a session, which this links to the person.
+            if sessions := [name for recall in self._recalls if (name := recall.context.attributes.get("session"))]:
+                assemble.attributes["session"] = sessions[-1]
             assembled = assemble.output("prompt", prompt)
         self._generate = memtrace.operation(
             "generate",

@@ -1,0 +1,48 @@
+"""AgentScope 1.x: an agent's replies, its working memory, its long-term memory and its knowledge bases."""
+
+from types import ModuleType
+
+from memtrace_adapters.agentscope.v1 import compression, knowledge, long_term, models, replies, working
+from memtrace_adapters.agentscope.v1.families import hook_family
+from memtrace_adapters.calls import around
+from memtrace_plugin.recording import patching
+
+_REACT_HOOKS = {
+    "__init__": replies.created,
+    "reply": replies.reply,
+    "_acting": replies.acting,
+    "_compress_memory_if_needed": compression.compress,
+    "_retrieve_from_knowledge": knowledge.consult,
+}
+_MEMORY_HOOKS = {
+    "add": working.add,
+    "get_memory": working.get_memory,
+    "delete": working.delete,
+    "delete_by_mark": working.delete_by_mark,
+    "clear": working.clear,
+    "update_compressed_summary": compression.update_summary,
+    "update_messages_mark": compression.update_marks,
+}
+
+
+def install(module: ModuleType) -> None:
+    """Hook the AgentScope that the app imported. Its own class hooks are no use: concurrent replies skip them."""
+    patching.host(
+        "agentscope",
+        module.__version__,
+        supported=">=1.0.13,<2",
+        blind_spots="the inside of ReMe's long-term memories, realtime agents, and direct `reply()` on a custom agent",
+    )
+    patching.patch(module.agent.AgentBase, "__call__", around(replies.reply))
+    for method, hook in _REACT_HOOKS.items():
+        patching.patch(module.agent.ReActAgent, method, around(hook))
+    patching.patch(module.formatter.TruncatedFormatterBase, "format", around(models.format_messages))
+    hook_family(module.model.ChatModelBase, {"__call__": models.call})
+    for base, hooks in (
+        (module.memory.MemoryBase, _MEMORY_HOOKS),
+        (module.memory.LongTermMemoryBase, {"record": long_term.record, "retrieve": long_term.retrieve}),
+        (module.rag.KnowledgeBase, {"add_documents": knowledge.add_documents, "retrieve": knowledge.retrieve}),
+        (module.session.SessionBase, {"load_session_state": working.load, "save_session_state": working.save}),
+        (module.formatter.TruncatedFormatterBase, {"_truncate": models.truncate}),
+    ):
+        hook_family(base, {method: around(hook) for method, hook in hooks.items()})
