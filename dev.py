@@ -3,6 +3,7 @@
 python dev.py demo            run the demo
 python dev.py test [ARGS...]  run the tests; --quick leaves out the slow ones, and the rest goes to pytest
 python dev.py lint            run ruff, mypy and import-linter
+python dev.py reference       write docs/commands.md from --help
 python dev.py pin             pin requirements/dev.in and pyproject.toml into requirements/dev.txt
 """
 
@@ -69,6 +70,11 @@ def lint(arguments: list[str]) -> int:
     return max(run("ruff", "check", "."), run("ruff", "format", "--check", "."), run("mypy"), run("lint-imports"))
 
 
+def reference(arguments: list[str]) -> int:
+    set_up(for_tests=True)
+    return run("python", "-m", "tests.reference")
+
+
 def pin(arguments: list[str]) -> int:
     set_up(for_tests=False)
     options = ["--all-extras", "--universal", "--python-version", "3.11", "--no-header", "--no-annotate", "--quiet"]
@@ -76,7 +82,7 @@ def pin(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (demo, test, lint, pin)}
+    commands = {command.__name__: command for command in (demo, test, lint, reference, pin)}
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("MemTrace needs Python 3.11 or later.")
     if len(sys.argv) < 2 or sys.argv[1] not in commands:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import memtrace_plugin as memtrace
 from memtrace_plugin.store import notes
 from tests.stories import ask, remember
 
@@ -33,5 +34,6 @@ def test_diagnose_on_a_cluster_that_loses_a_worker(any_store, recorded, cli, clu
 
 def test_an_address_that_is_no_scheduler(recorded, cli):
     ask("Where do I live?", {}, "I do not know.")
-    refused = cli("diagnose", "last", "--expected", "Oslo", "--scheduler", "nonsense://127.0.0.1:1", code=2)
+    memtrace.expect("Oslo", correct=False)
+    refused = cli("diagnose", "--failed", "--scheduler", "nonsense://127.0.0.1:1", code=2)
     assert "No Dask scheduler answers at" in refused.err

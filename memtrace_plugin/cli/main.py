@@ -3,9 +3,10 @@
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from memtrace_plugin import plugins
 from memtrace_plugin.errors import InputError
@@ -37,6 +38,23 @@ _ORDER = [
     "forget",
     "prune",
 ]
+
+
+class _Command(TyperCommand):
+    """Shows an argument as its metavar is written, without Typer's braces and Python types."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._described(ctx, "argument"))]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for kind in ("argument", "option"):
+            if rows := self._described(ctx, kind):
+                with formatter.section(f"{kind.title()}s"):
+                    formatter.write_dl(rows)
+
+    def _described(self, ctx: Any, kind: str) -> list[tuple[str, str]]:
+        rows = [(each, each.get_help_record(ctx)) for each in self.get_params(ctx) if each.param_type_name == kind]
+        return [((kind == "argument" and each.metavar) or row[0], row[1]) for each, row in rows if row]
 
 
 def _version(asked: bool) -> None:
@@ -73,7 +91,10 @@ def application(only: str | None = None) -> typer.Typer:
         except ImportError as error:
             print(f"memtrace: the command {entry.name} cannot be loaded ({error}).", file=sys.stderr)
             continue
-        app.command(entry.name, context_settings=getattr(command, "context_settings", None))(command)
+        # Left to itself, the list of commands cuts each description off at the end of the line.
+        summary = " ".join((command.__doc__ or "").split()).partition(". ")[0].removesuffix(".") + "."
+        settings = getattr(command, "context_settings", None)
+        app.command(entry.name, cls=_Command, short_help=summary, context_settings=settings)(command)
     return app
 
 
