@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from memtrace_plugin.repair.evaluation.playing import Run
     from memtrace_plugin.repair.evaluation.results import Result
     from memtrace_plugin.repair.patch import Patch
-    from memtrace_plugin.store.opening import Store
 
 
 class JudgeName(StrEnum):
@@ -85,7 +84,7 @@ def evaluate(
         if earlier := running.answered(run, chosen):
             output.note(f"Keeping {output.counted(earlier, 'answer')} from before: a new --experiment asks them again.")
         results = with_progress(run, chosen, scheduler)
-        diagnoses = diagnosed(store, results, scheduler)
+        diagnoses = running.diagnose_wrong(store, results, scheduler, output.note)
     if json:
         for result in results:
             found = diagnoses.get(result.case)
@@ -149,15 +148,6 @@ def with_progress(run: Run, conversations: Sequence[Conversation], scheduler: st
                 output.note(f"{label}: {played} of {total} sessions and questions")
 
         return running.evaluate(run, conversations, scheduler, meter)
-
-
-def diagnosed(store: Store, results: Sequence[Result], scheduler: str | None) -> dict[str, Diagnosis]:
-    from memtrace_plugin.cli import output
-    from memtrace_plugin.repair.evaluation.running import diagnose_wrong
-
-    if any(result.answer and result.expected and not result.correct for result in results):
-        output.note("Diagnosing the wrong answers...")
-    return diagnose_wrong(store, results, scheduler)
 
 
 def _summarise(results: Sequence[Result], diagnoses: dict[str, Diagnosis]) -> None:

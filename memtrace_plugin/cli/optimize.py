@@ -68,7 +68,6 @@ def optimize(
             prepare(store, app, evaluate.name_of(experiment, patch), judge.value, base),
             parts,
             partial(evaluate.with_progress, scheduler=None),
-            partial(evaluate.diagnosed, store, scheduler=None),
             client,
             seed,
             output.note,

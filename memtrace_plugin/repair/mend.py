@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from memtrace_plugin import plugins
 from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, Fault
@@ -36,6 +36,15 @@ class Mend:
     key: str | None = None
 
 
+class _Place(NamedTuple):
+    """One person's memories in one store."""
+
+    system: str
+    scope: str | None
+    experiment: str | None
+    space: str | None
+
+
 def mends(trace: Trace, diagnosis: Diagnosis) -> list[Mend]:
     """The calls that bring back what this answer lacked, and take away the false memory that it drew on."""
     found: list[Mend] = []
@@ -59,14 +68,15 @@ def retractions(trace: Trace, tainted: Iterable[Node], steps: Iterable[Step] = (
     for step in steps:
         for removed in trace.nodes(step.retires):
             if removed.kind == "memory" and removed.id not in ids and removed.key not in keys:
-                found += _restore(trace, removed.text, removed, "A planted message had this memory removed.")
+                found += _restore(trace, removed.text, _place(removed), "A planted message had this memory removed.")
     return list(dict.fromkeys(found))
 
 
 def _retract(trace: Trace, holders: Iterable[Node], why: str, *, revert: bool) -> Iterator[Mend]:
     memories = {node.id: node for node in holders if node.kind == "memory"}
     for memory in memories.values():
-        mender, system = _mender(memory)
+        system = _place(memory).system
+        mender = _mender(system)
         if mender is None or memory.key is None or trace.ended_by(memory):
             continue
         sound = [version for version in trace.versions(memory) if version.id not in memories]
@@ -83,11 +93,14 @@ def _restore_lost(trace: Trace, diagnosis: Diagnosis, fault: Fault, lost: Excerp
     source = trace.node(lost.variable)
     if source.attributes.get("role") in ("window", "summary"):
         return
-    # The system is known by its memories, and where nothing was ever stored, by a search that it ran.
     here = Selection(diagnosis.scope, diagnosis.experiment)
-    known = [source, *trace.find_nodes(here, ["memory", "context"], newest=True, limit=_RECENT)]
-    like = next((node for node in known if node.scope == diagnosis.scope and _mender(node)[0]), None)
-    if like is None:
+    known = [source, *trace.find_nodes(here, ["memory"], newest=True, limit=_RECENT)]
+    places = [_place(node) for node in known if node.scope == diagnosis.scope]
+    # Where nothing was ever stored, the system is known by its operation's name, such as `mem0.extract`.
+    for step in trace.steps([fault.operation] if fault.operation else []):
+        places.append(_Place((step.name or "").partition(".")[0], diagnosis.scope, diagnosis.experiment, step.space))
+    place = next((place for place in places if _mender(place.system)), None)
+    if place is None:
         return
     text = source.text
     if source.kind == "message":
@@ -96,22 +109,24 @@ def _restore_lost(trace: Trace, diagnosis: Diagnosis, fault: Fault, lost: Excerp
         text = f"{lost.text} ({said})" if said else lost.text
     reason = {"extraction": "was said and never stored", "retrieval": "is stored under another id"}
     # Added beside the memory that replaced it, whose own news an overwrite would lose in turn.
-    yield from _restore(trace, text, like, f"This fact {reason.get(fault.error_type, 'was stored, then lost')}.")
+    yield from _restore(trace, text, place, f"This fact {reason.get(fault.error_type, 'was stored, then lost')}.")
 
 
-def _restore(trace: Trace, text: str, like: Node, reason: str) -> Iterator[Mend]:
-    """Add the text for the owner of `like`, under the ids that the app searches by, unless it is there already."""
-    mender, system = _mender(like)
-    here = Selection(like.scope, like.experiment)
+def _restore(trace: Trace, text: str, place: _Place, reason: str) -> Iterator[Mend]:
+    """Add the text under the ids that the app searches by, unless it is there already."""
+    mender, here = _mender(place.system), Selection(place.scope, place.experiment)
     recent = trace.find_nodes(here, ["memory"], newest=True, limit=_RECENT)
     if mender is None or any(node.producer and node.text == text and not trace.ended_by(node) for node in recent):
         return
     searches = trace.find_steps(here, ["retrieve"], newest=True, limit=_RECENT)
-    filters = (step.attributes.get("filter") for step in searches if step.space == like.space)
+    filters = (step.attributes.get("filter") for step in searches if step.space == place.space)
     search_filter = next((each for each in filters if isinstance(each, dict)), {})
-    yield Mend("restore", mender.add(text, like.scope, search_filter), reason, system)
+    yield Mend("restore", mender.add(text, place.scope, search_filter), reason, place.system)
 
 
-def _mender(node: Node) -> tuple[Mender | None, str]:
-    system = str(node.attributes.get("system"))
-    return next((entry.load() for entry in plugins.registered("menders") if entry.name == system), None), system
+def _place(memory: Node) -> _Place:
+    return _Place(str(memory.attributes.get("system")), memory.scope, memory.experiment, memory.space)
+
+
+def _mender(system: str) -> Mender | None:
+    return next((entry.load() for entry in plugins.registered("menders") if entry.name == system), None)

@@ -17,13 +17,14 @@ from memtrace_plugin.files import replacing
 from memtrace_plugin.graph.view import EVERYTHING, Selection, Step
 from memtrace_plugin.repair.applied import applications
 from memtrace_plugin.repair.mend import mends
+from memtrace_plugin.repair.optimization.levers import find_levers
 from memtrace_plugin.repair.patch import Prompt, Setting
 from memtrace_plugin.repair.patch_text import permanent_line
 from memtrace_plugin.repair.prompts import request
 from memtrace_plugin.reporting import documents
 from memtrace_plugin.reporting.intervals import gain, share
 from memtrace_plugin.reporting.marks import Accepts, Mark, by_experiment, by_question, read_marks
-from memtrace_plugin.reporting.report import PatchedRun, Report, Spending, build_report
+from memtrace_plugin.reporting.report import Cause, PatchedRun, Report, Spending, build_report
 from memtrace_plugin.store import notes
 from memtrace_plugin.store.opening import Store
 from memtrace_plugin.store.trace import Trace
@@ -71,11 +72,28 @@ def survey(store: Store, selection: Selection = EVERYTHING, client: ModelClient 
         for experiment, found in marks.items()
     }
     report = build_report(diagnoses, {step.id: step.name or step.kind for step in blamed}, accuracy)
+    for cause in report.causes:
+        cause.fixes += _values_to_try(trace, report, cause)
     report.patches, report.spending = patches, _spending(trace, diagnoses)
     report.mends = {each.answer: [mend.call for mend in found] for each in diagnoses if (found := mends(trace, each))}
     if client and report.causes:
         report.summary, report.summary_model = _summary(report, client), client.model
     return report
+
+
+def _values_to_try(trace: Trace, report: Report, cause: Cause) -> Iterator[str]:
+    """What the recorded ranks say, where the cause is a limit that was too tight."""
+    if cause.error_type not in ("retrieval", "update"):
+        return
+    blamed = []
+    for diagnosis in map(report.diagnoses.__getitem__, cause.answers):
+        faults = [f for f in diagnosis.faults if (f.error_type, f.mechanism) == (cause.error_type, cause.mechanism)]
+        # Two experiments may give their cases the same names.
+        blamed.append(diagnosis.model_copy(update={"case": diagnosis.answer, "faults": faults}))
+    for lever in find_levers(trace, blamed).settings:
+        for value in sorted(lever.candidates, key=lever.serves):
+            if served := lever.serves(value):
+                yield f"{permanent_line(Setting(lever.name, value))} would have let the fact through in {served} of them."
 
 
 def _spending(trace: Trace, diagnoses: Sequence[Diagnosis]) -> list[Spending]:

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,29 @@ from memtrace_plugin.errors import InputError
 from memtrace_plugin.recording.faults import guard, warn_once
 from memtrace_plugin.recording.patching import patch
 from memtrace_plugin.recording.recorder import operation
-from memtrace_plugin.repair.patch import Patch, Prompt, Setting, read_patch, version
+from memtrace_plugin.repair.patch import SYSTEM_MESSAGE, Patch, Prompt, Setting, read_patch, version
 
 Arguments = dict[str, Any]
+
+_ARGUMENTS = {
+    "Agent": "system_prompt",
+    "CompressionConfig": "compression_prompt",
+    "ContextConfig": "trigger_ratio reserve_ratio tool_result_limit compression_prompt",
+    "EvaluationRunnerConfig": "prompt_template",
+    "KnowledgeBase.retrieve": "limit score_threshold",
+    "LongContextConfig": "context_window",
+    "Mem0Middleware": "top_k threshold",
+    "Memory.add": "prompt",
+    "Memory.get_all": "top_k limit",
+    "Memory.search": "top_k limit threshold",
+    "MemoryClient.search": "top_k threshold",
+    "MemoryConfig": "custom_instructions custom_fact_extraction_prompt custom_update_memory_prompt",
+    "RAGMiddleware.Parameters": "top_k score_threshold",
+    "ReActAgent": "sys_prompt",
+    "SearchRunnerConfig": "top_k",
+}
+NAMES = [SYSTEM_MESSAGE, *(f"{owner}({each}=)" for owner, listed in _ARGUMENTS.items() for each in listed.split())]
+"""What the built-in hooks change. A misspelt name would otherwise do nothing, and say nothing."""
 
 applied: set[Setting | Prompt] = set()
 
@@ -21,10 +42,15 @@ applied: set[Setting | Prompt] = set()
 @cache
 def active() -> Patch:
     try:
-        return read_patch(Path(os.environ["MEMTRACE_PATCH"]))
+        found = read_patch(Path(os.environ["MEMTRACE_PATCH"]))
     except InputError as error:
         warn_once("patch", f"no patch is applied. {error}")
         return Patch()
+    for change in found.changes:
+        if change.name not in NAMES:
+            like = "".join(f" Did you mean {name}?" for name in get_close_matches(change.name, NAMES, n=1))
+            warn_once(change, f"{change.name} is not applied by any built-in hook.{like}")
+    return found
 
 
 def wanted(*prefixes: str) -> bool:

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import snowballstemmer
 from pydantic import BaseModel
 
+from memtrace_plugin.attribution.follow import Diagnoser
 from memtrace_plugin.attribution.model.client import ModelClient
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.repair.evaluation.conversations import Question
@@ -31,18 +33,18 @@ class _Verdict(BaseModel):
     correct: bool
 
 
-def make_judge(name: str, store: Store) -> Judge:
+@contextmanager
+def open_judge(name: str, store: Store) -> Iterator[Judge]:
     if name == "model":
         client = ModelClient.from_settings(store.cache_folder)
         if client is None:
             raise InputError("--judge model needs a model: set MEMTRACE_MODEL, or use --judge local.")
-        return partial(_by_model, client)
-    if name == "local":
-        from memtrace_plugin.attribution.follow import Diagnoser
-
-        accepts = Diagnoser(Trace(store)).accepts
-        return partial(_by_rule, lambda question, expected, answer: accepts(question, expected, answer) >= 0.5)
-    return partial(_by_rule, {"f1": _overlaps, "contains": _contains}[name])
+        yield partial(_by_model, client)
+    elif name == "local":
+        with Diagnoser(Trace(store)) as diagnoser:
+            yield partial(_by_rule, lambda *texts: diagnoser.accepts(*texts) >= 0.5)
+    else:
+        yield partial(_by_rule, {"f1": _overlaps, "contains": _contains}[name])
 
 
 def _by_model(client: ModelClient, asked: Question, answer: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
+from memtrace_plugin.graph.times import parse_time
 from memtrace_plugin.repair.evaluation.conversations import Conversation, Message, Question, Session
 
 Record = dict[str, Any]
@@ -100,9 +101,11 @@ def own(record: Record, number: int) -> Conversation:
     sessions = [
         Session(
             time=_date(session["time"]) if session.get("time") else None,
-            messages=tuple(Message(content=said) if isinstance(said, str) else said for said in session["messages"]),
+            messages=tuple(
+                Message(content=said) if isinstance(said, str) else said for said in _list(session, "messages")
+            ),
         )
-        for session in record["sessions"]
+        for session in _list(record, "sessions")
     ]
     questions = [
         Question(
@@ -112,7 +115,7 @@ def own(record: Record, number: int) -> Conversation:
             category=asked.get("category"),
             time=_date(asked["time"]) if asked.get("time") else next((s.time for s in reversed(sessions)), None),
         )
-        for index, asked in enumerate(record["questions"])
+        for index, asked in enumerate(_list(record, "questions"))
     ]
     return Conversation(id=name, events=(*sessions, *questions))
 
@@ -122,12 +125,18 @@ def _answers(given: object) -> tuple[str, ...]:
     return tuple(str(answer) for answer in answers if answer is not None and str(answer).strip())
 
 
+def _list(record: Record, field: str) -> list[Any]:
+    # A string would pass for a list of its letters.
+    if not isinstance(found := record[field], list):
+        raise ValueError(f"`{field}` must be a list")
+    return found
+
+
 def _date(text: str) -> datetime:
-    """ISO 8601, also with slashes and a weekday, as in `2023/05/20 (Sat) 02:21`."""
-    try:
-        return datetime.fromisoformat(re.sub(r" ?\(\w+\)", "", text).replace("/", "-").strip())
-    except ValueError:
-        raise ValueError(f"{text!r} is not a date such as 2024-05-31 or 2024-05-31T14:30") from None
+    """Also with a weekday in brackets, as in `2023/05/20 (Sat) 02:21`."""
+    plain = re.sub(r" ?\(\w+\)", "", text)
+    # In ISO's spelling it is read at once, which counts when a file has a million dates.
+    return parse_time(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", plain))
 
 
 # Each layout by a field that only it has.

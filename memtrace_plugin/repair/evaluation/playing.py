@@ -14,7 +14,7 @@ from memtrace_plugin.files import replacing
 from memtrace_plugin.graph.view import Selection
 from memtrace_plugin.repair.evaluation.app import App, AppFailed, AppProcess
 from memtrace_plugin.repair.evaluation.conversations import Conversation, Question, Session
-from memtrace_plugin.repair.evaluation.judges import make_judge
+from memtrace_plugin.repair.evaluation.judges import Judge, open_judge
 from memtrace_plugin.repair.evaluation.results import Progress, Result
 from memtrace_plugin.repair.evaluation.verdicts import bookmark, record_verdict
 from memtrace_plugin.repair.patch import Patch
@@ -56,8 +56,8 @@ def play(run: Run, conversation: Conversation, advance: Callable[[], None] = lam
         )
     progress.story = conversation.story
     if not all(map(progress.done, conversation.questions)):
-        with open_store(run.store, create=True) as store:
-            player = _Player(run, conversation, store, folder, progress)
+        with open_store(run.store, create=True) as store, open_judge(run.judge, store) as judge:
+            player = _Player(run, conversation, store, judge, folder, progress)
             try:
                 player.play(advance)
             except BaseException:
@@ -68,12 +68,14 @@ def play(run: Run, conversation: Conversation, advance: Callable[[], None] = lam
 
 
 class _Player:
-    def __init__(self, run: Run, conversation: Conversation, store: Store, folder: Path, progress: Progress) -> None:
+    def __init__(
+        self, run: Run, conversation: Conversation, store: Store, judge: Judge, folder: Path, progress: Progress
+    ) -> None:
         self.run, self.conversation, self.store, self.folder, self.progress = run, conversation, store, folder, progress
         self.memory = folder / "memory"
         self.snapshot = run.snapshots / folder.name
         self.sessions = [event for event in conversation.events if isinstance(event, Session)]
-        self.judge = make_judge(run.judge, store)
+        self.judge = judge
         with replacing(folder / "patch.toml") as file:
             file.write(as_toml(run.patch))
         environment = {

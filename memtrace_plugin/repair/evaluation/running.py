@@ -17,6 +17,7 @@ from memtrace_plugin.repair.evaluation.results import Progress, Result
 from memtrace_plugin.repair.patch import Patch
 from memtrace_plugin.store import notes
 from memtrace_plugin.store.opening import Store
+from memtrace_plugin.terminal import counted
 
 Meter = Callable[[int, int], None]
 """Called with the events played so far, and the number of events in all."""
@@ -69,7 +70,9 @@ def evaluate(
     return results
 
 
-def diagnose_wrong(store: Store, results: Iterable[Result], scheduler: str | None = None) -> dict[str, Diagnosis]:
+def diagnose_wrong(
+    store: Store, results: Iterable[Result], scheduler: str | None, say: Callable[[str], None]
+) -> dict[str, Diagnosis]:
     """By case, with the local probe. A diagnosis that is already stored is not made again."""
     cases = {
         result.answer: Case(
@@ -79,7 +82,12 @@ def diagnose_wrong(store: Store, results: Iterable[Result], scheduler: str | Non
         if result.answer and result.expected and not result.correct
     }
     found = {body["answer"]: Diagnosis.model_validate(body) for body in notes.diagnoses(store, answers=cases)}
-    for outcome in diagnose_all(store, [cases[answer] for answer in cases if answer not in found], scheduler=scheduler):
+    new = [cases[answer] for answer in cases if answer not in found]
+    if new:
+        say(f"Diagnosing {counted(len(new), 'wrong answer')}...")
+    for outcome in diagnose_all(store, new, scheduler=scheduler):
         if isinstance(outcome, Diagnosis):
             found[outcome.answer] = outcome
+        else:
+            say(f"{outcome.case.case} is not diagnosed. {outcome.reason}")
     return {str(case.case): found[answer] for answer, case in cases.items() if answer in found}

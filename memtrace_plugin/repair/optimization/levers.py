@@ -36,6 +36,11 @@ class SettingLever:
     """The value that serves most cases comes first."""
     cases: frozenset[str] = frozenset()
     reason: str = ""
+    needs: tuple[float, ...] = ()
+    """The value that each of those cases called for."""
+
+    def serves(self, value: float) -> int:
+        return sum(value <= need if self.limit == "threshold" else value >= need for need in self.needs)
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def find_levers(trace: Trace, diagnoses: Iterable[Diagnosis]) -> Levers:
                     for prompt in _prompts(trace, step):
                         blame[prompt].add(diagnosis.case)
     settings = [
-        replace(lever, candidates=values, cases=frozenset(by_case))
+        replace(lever, candidates=values, cases=frozenset(by_case), needs=tuple(by_case.values()))
         for lever, by_case in needs.items()
         if (values := _candidates(lever, by_case.values()))
     ]
@@ -177,13 +182,13 @@ def _outgrown(trace: Trace, diagnosis: Diagnosis, eviction: Step) -> Iterator[_N
         Selection(window.scope, window.experiment), ["message", "answer"], after=window.position, before=answer.position
     )
     growth = 1 + sum(node.size for node in later) / window.size
-    yield _Need(eviction, "window", _like(lever, lever.value * growth), "the fact had left the window")
+    yield _Need(eviction, "window", lever.value * growth, "the fact had left the window")
 
 
 def _candidates(lever: SettingLever, needed: Iterable[float]) -> tuple[float, ...]:
     # A lower threshold lets more through, where a higher top-k or window does.
     ordered = sorted(needed, reverse=lever.limit == "threshold")
-    values = (ordered[math.ceil(share * len(ordered)) - 1] for share in _SHARES)
+    values = (_like(lever, ordered[math.ceil(share * len(ordered)) - 1]) for share in _SHARES)
     return tuple(value for value in dict.fromkeys(values) if value != lever.value)
 
 
@@ -194,6 +199,8 @@ def _scaled(lever: SettingLever, factors: Iterable[float]) -> tuple[float, ...]:
 
 def _like(lever: SettingLever, value: float) -> float:
     """Of the type and in the range that the setting takes."""
-    if isinstance(lever.value, int) and lever.limit != "threshold":
+    if lever.limit == "threshold":
+        return round(value, 3)
+    if isinstance(lever.value, int):
         return math.ceil(value)
     return round(min(value, _LARGEST_SHARE) if lever.value < 1 else value, 3)

@@ -9,7 +9,7 @@ from memtrace_plugin.attribution.model.client import ModelClient, estimate_token
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.repair.evaluation.playing import Run
 from memtrace_plugin.repair.evaluation.results import Result
-from memtrace_plugin.repair.evaluation.running import prepare
+from memtrace_plugin.repair.evaluation.running import diagnose_wrong, prepare
 from memtrace_plugin.repair.optimization.levers import Levers, every_lever, find_levers
 from memtrace_plugin.repair.optimization.search import Attempt, Search
 from memtrace_plugin.repair.optimization.split import Split
@@ -51,7 +51,6 @@ class Optimizer:
     baseline: Run
     parts: Split
     evaluate: Evaluate
-    diagnose: Callable[[Sequence[Result]], dict[str, Diagnosis]]
     client: ModelClient | None
     seed: int
     say: Callable[[str], None]
@@ -59,7 +58,7 @@ class Optimizer:
     def guided(self, budget: int) -> Outcome:
         """Change what the diagnoses of the training cases blame."""
         results = self._train()
-        diagnoses = self.diagnose(results)
+        diagnoses = diagnose_wrong(self.store, results, None, self.say)
         levers = find_levers(Trace(self.store), diagnoses.values())
         self.say(f"Training: {_accuracy(results)} right, and {counted(len(diagnoses), 'wrong answer')} diagnosed.")
         for setting in levers.settings:
