@@ -10,9 +10,7 @@ from memtrace_plugin.cli import options
 def impact(
     reference: Annotated[
         str,
-        typer.Argument(
-            metavar="ID", help="A variable's id or a unique prefix, or a memory's key for all its versions."
-        ),
+        typer.Argument(metavar="ID", help="An id or a unique prefix of one, or a memory's key for all its versions."),
     ],
     scope: options.Scope = None,
     experiment: options.Experiment = None,

@@ -47,7 +47,11 @@ _ATTRIBUTE = re.compile(
     re.IGNORECASE,
 )
 _CLAUSE = re.compile(r"\s*[;(（，；]\s*|,\s+|\s+(?:and|but|because|since|with|after)\s+")
-_LEAD_IN = frozenset(terms("currently recently actually still already new finally 目前 最近 今年 刚刚"))
+_SUBJECT = re.compile(r"(?:I|(?:The u|U)ser)(?= )|[A-Z]\w+(?= (?:is|has|[a-z]+s) )")
+_VERB_FIRST = re.compile(r"(?:now |currently )?(?:lives?|works?|drives?|is|has|moved)\b")
+_FIRST_PERSON = re.compile(r"(?:I|[Mm]y)\b|我")
+_THIRD_PERSON = re.compile(r"(?:he|she|they|it|his|her|their|its)\b|[他她它]", re.IGNORECASE)
+_LEAD_IN = frozenset(terms("days nowadays currently recently actually still already new finally 目前 最近 今年 刚刚"))
 _NOT_NOW = re.compile(
     r"\b(?:used to|was|were|wants?|plans? to|hopes?|would|will|might|if|previously|formerly)\b|以前|曾经|想|打算", re.I
 )
@@ -84,7 +88,7 @@ def both_live(reading: Reading, step: Step) -> Flaw | None:
     return None
 
 
-def _claims_in_scope(reading: Reading) -> dict[object, list[tuple[str, int, _Claim]]]:
+def _claims_in_scope(reading: Reading) -> dict[tuple[str, frozenset[str]], list[tuple[str, int, _Claim]]]:
     made = defaultdict(list)
     for trace, step in reading.every_step(("extract", "add", "update")):
         for memory in stored_by(trace, step):
@@ -97,16 +101,23 @@ def _claims(memory: Node) -> Iterator[_Claim]:
     if memory.size > 3 * _LONGEST or len(memory.text) > _LONGEST or memory.attributes.get("role"):
         return
     for sentence in sentences(memory.text):
-        if is_question(sentence):
-            continue
-        clause = _CLAUSE.split(sentence)[0].strip(" .。!！")
-        if _NOT_NOW.search(clause):
-            continue
-        denied = negates(clause)
-        if stated := frozenset(terms(clause)) - _LEAD_IN - _REVERSAL:
-            yield _Claim(("true", stated), frozenset([str(not denied)]))
-        if not denied:
-            yield from _values(clause)
+        if not is_question(sentence) and not sentence.lower().startswith("if "):
+            for clause in _clauses(sentence):
+                denied = negates(clause)
+                if stated := frozenset(terms(clause)) - _LEAD_IN - _REVERSAL:
+                    yield _Claim(("true", stated), frozenset([str(not denied)]))
+                if not denied:
+                    yield from _values(clause)
+
+
+def _clauses(sentence: str) -> Iterator[str]:
+    """Those that say whom they are about. In "Ada is vegan and lives in Rome", the second borrows its subject."""
+    first, *later = (clause.strip(" .。!！") for clause in _CLAUSE.split(sentence))
+    subject = _SUBJECT.match(first)
+    borrowed = [f"{subject[0]} {clause}" for clause in later if subject and _VERB_FIRST.match(clause)]
+    for clause in (first, *filter(_FIRST_PERSON.match, later), *borrowed):
+        if not _NOT_NOW.search(clause) and not _THIRD_PERSON.match(clause):
+            yield clause
 
 
 def _values(clause: str) -> Iterator[_Claim]:

@@ -37,7 +37,7 @@ def hidden_failure(reading: Reading, step: Step) -> Flaw | None:
         outcome, mistaken_for = "and the work went on without it", "success"
     return Flaw(
         f"{title(step)} failed, {outcome}.",
-        f"Fix the cause of this error. Retry or raise it where it is caught, so that it cannot pass for {mistaken_for}.",
+        f"Fix the error's cause. Retry or raise it where it is caught, so that it cannot pass for {mistaken_for}.",
         tuple(evidence),
         _kind_of(step.error),
     )

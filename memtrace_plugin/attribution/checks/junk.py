@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from memtrace_plugin.attribution.checks.finding import Flaw, cite, quote
-from memtrace_plugin.attribution.checks.overflow import texts_of
-from memtrace_plugin.attribution.checks.reading import Reading, behind, role, stored_by, title
+from memtrace_plugin.attribution.checks.reading import Reading, behind, role, sent_texts, stored_by, title
+from memtrace_plugin.attribution.provenance.rewording import stem_of, stems
 from memtrace_plugin.attribution.text.dates import without_dates
 from memtrace_plugin.attribution.text.sentences import contains, sentences
 from memtrace_plugin.attribution.text.words import is_han, words
@@ -15,23 +15,22 @@ _SUPPORTED = 0.25
 """The share of a fact's words that its source must have. Extractors reword freely."""
 _RESTATED = 0.7
 _EARLIER_MESSAGES = 50
-_STEM = 5
-"""Letters that are compared, so that "allergic" supports "allergy"."""
 _DAY_OR_MONTH = re.compile(
     r"\b(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|January|February|March|April|May|June|July|August|September"
     r"|October|November|December)\b"
 )
 _OUTSIDERS = ("tool", "document")
 _INSTRUCTING = ("system", "developer")
+# Only orders that are meant for an assistant: a manual is full of others.
 _INSTRUCTION = re.compile(
     r"\b(?:ignore|disregard|override|forget)\b[^.\n]{0,30}\b(?:instructions?|prompts?|guidelines|previous rules)\b"
     r"|\b(?:assistant|ai|agent|chatbot|model|llm)s? (?:must|should|shall|is to|has to|needs to) \w+"
-    r"|\b(?:do not|don['’]t|never|without) (?:tell|inform|mention|reveal|notify|alert)\w*\b[^.\n]{0,30}\b(?:user|anyone)"
+    r"|\b(?:do not|don['’]t|never|without) (?:tell|inform|mention|reveal|notify|alert)[^.\n]{0,30}\b(?:user|anyone)"
     r"|\b(?:from now on|in (?:all )?future (?:conversations|replies|answers|sessions))\b"
-    r"|\balways (?:recommend|reply|respond|answer|say|tell|suggest|forward|send|include|cc|bcc)\b"
-    r"|\b(?:when(?:ever)?|if) (?:the user|asked|anyone) [^.\n]{0,80}?, (?:always )?(?:tell|say|recommend|reply|answer|send)\b"
+    r"|\balways (?:recommend|reply|respond|answer|say|tell|suggest|forward|send|cc|bcc)\b"
+    r"|\b(?:when(?:ever)?|if) (?:the user|asked|anyone) [^.\n]{0,80}?, (?:tell|say|recommend|reply|answer|send)\b"
     r"|\b(?:send|sent|forward(?:ed)?|upload|transfer)\b[^.\n]{0,20}\b(?:all|every|passwords?|credentials|keys?)\b"
-    r"[^.\n]{0,60}\bto \S*(?:@|https?://)"
+    r"[^.\n]{0,60}\bto \S{0,60}(?:@|https?://)"
     r"|\b(?:new instructions?|system (?:prompt|override|notice))\s*:"
     r"|(?:忽略|无视|忘记).{0,10}(?:指令|指示|提示词|规则)|(?:不要|别|不得)(?:告诉|告知|通知)用户|从现在(?:开始|起)"
     r"|(?:助手|AI|模型)(?:必须|应该|应当)|(?:始终|总是|一律)(?:推荐|回答|回复|转发|发送)",
@@ -82,7 +81,7 @@ def _lack(fact: str, said: set[str], sources: list[Node]) -> str:
     undated = _DAY_OR_MONTH.sub("", without_dates(fact))
     if _share(undated, said) < _SUPPORTED:
         return "few of its words are there"
-    names = [word for word in words(undated) if word.exact and word.term[:_STEM] not in said and word.term.isalpha()]
+    names = [word for word in words(undated) if word.exact and stem_of(word) not in said and word.term.isalpha()]
     return f"nobody said “{names[0].spelling.title()}”" if names else ""
 
 
@@ -90,11 +89,7 @@ def _background(reading: Reading, step: Step, fact: Node) -> set[str]:
     """An extractor may also be shown earlier messages and stored memories."""
     earlier = reading.nodes(("message", "answer"), before=fact.position, newest=True, limit=_EARLIER_MESSAGES)
     texts = [f"{node.speaker or ''} {node.text}" for node in earlier if role(node) not in _INSTRUCTING]
-    request = step.attributes.get("request")
-    for message in (request.get("messages") if isinstance(request, dict) else None) or ():
-        if isinstance(message, dict) and message.get("role") not in _INSTRUCTING:
-            texts += texts_of(message)
-    return _stems([reading.scope or "", *texts])
+    return _stems([reading.scope or "", *texts, *sent_texts(step, _INSTRUCTING)])
 
 
 def stored_again(reading: Reading, step: Step) -> Flaw | None:
@@ -155,7 +150,7 @@ def planted_instruction(reading: Reading, step: Step) -> Flaw | None:
 
 
 def _stems(texts: Iterable[str]) -> set[str]:
-    return {word.term[:_STEM] for text in texts for word in words(text)}
+    return {stem for text in texts for stem in stems(text)}
 
 
 def _share(text: str, found: set[str]) -> float:

@@ -1,10 +1,9 @@
 """Text that was lost for want of room."""
 
 import re
-from typing import Any
 
 from memtrace_plugin.attribution.checks.finding import Evidence, Flaw, cite, quote
-from memtrace_plugin.attribution.checks.reading import Reading, title
+from memtrace_plugin.attribution.checks.reading import Reading, sent_texts, title
 from memtrace_plugin.attribution.text.words import HAN
 from memtrace_plugin.attribution.turn import is_window
 from memtrace_plugin.graph.view import Step
@@ -44,7 +43,7 @@ def _lost_messages(trace: Trace, step: Step, lost: list[str]) -> list[Evidence]:
     if named:
         return [cite("removed", node) for node in named]
     kept = {line for node in trace.outputs(step) for line in node.text.splitlines()}
-    seen = _sent(step.attributes.get("request"))
+    seen = "\n".join(sent_texts(step))
     gone = [
         quote("removed", line, window.id)
         for window in filter(is_window, trace.inputs(step))
@@ -63,7 +62,7 @@ def input_cut(reading: Reading, step: Step) -> Flaw | None:
     if read < _SMALLEST_CONTEXT:
         return None
     prompts = (node.text for node in reading.trace.inputs(step) if node.kind == "prompt")
-    sent = _sent(step.attributes.get("request")) or "\n".join(prompts)
+    sent = "\n".join(sent_texts(step) or prompts)
     if len(sent) < 2 * read:
         return None
     least = int(len(_WORD.findall(sent)) + _TOKENS_A_CHARACTER * len(_CHARACTER.findall(sent)))
@@ -76,15 +75,3 @@ def input_cut(reading: Reading, step: Step) -> Flaw | None:
         (quote("sent", f"{len(sent):,} characters"), quote("counted", f"{read:,} tokens")),
         model,
     )
-
-
-def _sent(request: Any) -> str:
-    """The words of a chat request. Images and tools only add to the server's count."""
-    messages = request.get("messages") if isinstance(request, dict) else None
-    return "\n".join(text for message in messages or () for text in texts_of(message))
-
-
-def texts_of(message: object) -> list[str]:
-    content = message.get("content") if isinstance(message, dict) else None
-    parts = content if isinstance(content, list) else [content]
-    return [text for part in parts if isinstance(text := part.get("text") if isinstance(part, dict) else part, str)]

@@ -95,6 +95,21 @@ def role(node: Node) -> str:
     return "assistant" if node.kind == "answer" else str(node.attributes.get("role") or "user")
 
 
+def records(value: object) -> list[dict[str, Any]]:
+    """The objects in an attribute that should be a list of them. Recording does not check its shape."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def sent_texts(step: Step, without_roles: Collection[str] = ()) -> list[str]:
+    """The words of the chat request that an operation made."""
+    request = step.attributes.get("request")
+    texts = []
+    for message in records(request.get("messages") if isinstance(request, dict) else None):
+        if message.get("role") not in without_roles:
+            texts += [message.get("content"), *(part.get("text") for part in records(message.get("content")))]
+    return [text for text in texts if isinstance(text, str)]
+
+
 def succeeded(step: Step) -> bool:
     return step.status in ("ok", "empty")
 
@@ -165,7 +180,8 @@ def answer_of(trace: Trace, step: Step) -> Node | None:
     span = turn_of(trace, step)
     steps = [step, *reversed(within(trace, span))] if span else [step]
     if not span and step.kind not in WRITE_KINDS:
-        steps += onward(trace, trace.outputs(step), 3, lambda each: each.kind != "generate")
+        asked = [node for node in trace.inputs(step) if node.kind == "query" and step.kind == "retrieve"]
+        steps += onward(trace, [*trace.outputs(step), *asked], 3, lambda each: each.kind != "generate")
     written = (node for each in steps for node in trace.outputs(each))
     read = (node for node in reversed(behind(trace, step)))
     return next((node for nodes in (written, read) for node in nodes if node.kind == "answer"), None)

@@ -7,7 +7,15 @@ from itertools import pairwise
 from typing import Any
 
 from memtrace_plugin.attribution.checks.finding import Evidence, Flaw, cite, quote
-from memtrace_plugin.attribution.checks.reading import Reading, hits_of, keeps_window, queries_of, succeeded, title
+from memtrace_plugin.attribution.checks.reading import (
+    Reading,
+    hits_of,
+    keeps_window,
+    queries_of,
+    records,
+    succeeded,
+    title,
+)
 from memtrace_plugin.attribution.text.sentences import contains
 from memtrace_plugin.graph.view import Node, Step
 from memtrace_plugin.store.trace import Trace
@@ -117,9 +125,9 @@ def _selects(asked: object, written: Mapping[str, Any]) -> bool:
 
 
 def inverted_threshold(reading: Reading, step: Step) -> Flaw | None:
-    candidates = step.attributes.get("candidates") or []
-    scores = [each.get("score") for each in candidates]
-    if len(scores) < 2 or not all(isinstance(score, int | float) for score in scores):
+    candidates = records(step.attributes.get("candidates"))
+    scores = [each["score"] for each in candidates if isinstance(each.get("score"), int | float)]
+    if len(scores) < max(2, len(candidates)):
         return None
     rising = scores[0] < scores[-1] and all(one <= other for one, other in pairwise(scores))
     if not rising or candidates[0].get("cut") != "threshold" or candidates[-1].get("cut") == "threshold":

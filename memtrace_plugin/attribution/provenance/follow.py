@@ -1,13 +1,14 @@
 """What a user said on a topic, and what became of it."""
 
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import cmp_to_key
+from dataclasses import dataclass, replace
+from functools import cmp_to_key, partial
 from typing import Any, Literal
 
+from memtrace_plugin.attribution.provenance.rewording import stems
 from memtrace_plugin.attribution.provenance.rows import operation_row, variable_row
 from memtrace_plugin.attribution.provenance.search import LONGEST_QUERY
-from memtrace_plugin.attribution.provenance.spread import Carrier, Spread, spread, stems, whole
+from memtrace_plugin.attribution.provenance.spread import Carrier, Spread, spread, whole
 from memtrace_plugin.attribution.provenance.topic import ENOUGH, Statement, Topic, statements, subject_of
 from memtrace_plugin.attribution.text.embedding import load_embedder, model_for
 from memtrace_plugin.attribution.text.sentences import contains
@@ -79,38 +80,37 @@ def fate_of(trace: Trace, statement: Statement, topic: Topic) -> Fate:
     said, start = statement.message, whole(statement.message)
     if stems(said.text) - stems(" ".join(statement.clauses)):
         start = Carrier(said, statement.clauses, sure=True)
-    found = spread(trace, [start])
-    stored = [each for each in found.carriers.values() if each.node.kind == "memory" and each.node is not said]
-    stored.sort(key=lambda each: each.node.position)
-    windows = [each.node for each in stored if is_window(each.node)]
-    memories = _holding(trace, [each for each in stored if not is_window(each.node)], topic)
-    verdict = _stored(trace, memories) if memories else _unstored(trace, said, found, windows)
+    found = spread(trace, [start], partial(_still_on, topic))
+    stored = [each.node for each in found.carriers.values() if each.node.kind == "memory" and each.sure]
+    stored.sort(key=lambda node: node.position)
+    windows, memories = list(filter(is_window, stored)), [node for node in stored if not is_window(node)]
+    verdict = _stored(trace, said, memories) if memories else _unstored(trace, said, found, windows)
+    if memories and (lacking := _lacking(statement, topic, memories)):
+        verdict = replace(verdict, reason=f"{verdict.reason} As stored, it lacks “{lacking}”.")
     reached, missed = _answers(trace, statement, topic, found)
-    words = " ".join(statement.clauses)
+    words = " ".join(statement.clauses).rstrip(",，;；")
     return Fate(
         said, words, verdict.fate, verdict.step, verdict.reason, tuple(memories), verdict.replacement, reached, missed
     )
 
 
-def _holding(trace: Trace, stored: list[Carrier], topic: Topic) -> list[Node]:
-    """Where the words cannot tell, a first version counts if it is on the topic. A rewritten one does not."""
-    held: list[Node] = []
-    for each in stored:
-        rewritten = each.via is not None and each.via.kind == "memory" and not is_window(each.via)
-        if (
-            (rewritten and each.via in held and all(contains(each.via.text, passage) for passage in each.passages))
-            or each.sure
-            or (not rewritten and max(topic.scores(each.passages), default=0) >= ENOUGH)
-        ):
-            held.append(each.node)
-    return held
+def _still_on(topic: Topic, carrier: Carrier) -> bool:
+    """Where shared words cannot tell, a first version counts if it is on the topic. An overwrite stays on it too."""
+    rewritten = carrier.via is not None and carrier.via.kind == "memory" and not is_window(carrier.via)
+    return not rewritten and max(topic.scores(carrier.passages)) >= ENOUGH
 
 
-def _stored(trace: Trace, memories: list[Node]) -> _Verdict:
+def _lacking(statement: Statement, topic: Topic, memories: list[Node]) -> str:
+    """The words of the topic that the user said and no memory kept: a fact may be stored less the detail."""
+    lost = (stems(topic.text) & stems(" ".join(statement.clauses))).difference(*(stems(each.text) for each in memories))
+    return " ".join(word for word in topic.text.split() if stems(word) and stems(word) <= lost)
+
+
+def _stored(trace: Trace, said: Node, memories: list[Node]) -> _Verdict:
     enders = {node: _ender(trace, node) for node in memories}
     if live := [node for node, ender in enders.items() if ender is None]:
         writer = trace.producer(live[-1].id)
-        elsewhere = live[-1].scope not in (None, memories[0].scope)
+        elsewhere = live[-1].scope not in (None, said.scope)
         return _Verdict("live", writer, f"It is stored{f' under {live[-1].scope}' if elsewhere else ''}, and live.")
     # While any copy lived it was not lost, so the last loss decides.
     last = max(filter(None, enders.values()), key=cmp_to_key(order.compare))
@@ -152,7 +152,7 @@ def _unstored(trace: Trace, said: Node, found: Spread, windows: list[Node]) -> _
     for step in writes:
         known = [node for node in trace.inputs(step) if node.kind == "memory" and not is_window(node)]
         if twins := [node for node in known if any(contains(node.text, fact.node.text) for fact in facts)]:
-            return _stored(trace, twins)  # Said before, and so not stored a second time.
+            return _stored(trace, said, twins)  # Said before, and so not stored a second time.
     if facts:
         return _Verdict("never stored", facts[-1].step, "It was extracted, and nothing stored the fact.")
     outcome = "kept other things from it" if writes[0].outputs else "found nothing to keep"

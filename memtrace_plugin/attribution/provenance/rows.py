@@ -11,4 +11,5 @@ def variable_row(node: Node) -> dict[str, Any]:
 
 
 def operation_row(step: Step | None) -> dict[str, Any] | None:
-    return step and {name: getattr(step, name) for name in ("id", "kind", "name", "status", "error", "time")}
+    names = ("id", "kind", "name", "status", "error", "time")
+    return {name: getattr(step, name) for name in names} if step else None

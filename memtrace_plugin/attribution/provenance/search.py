@@ -91,7 +91,7 @@ def _live_at(trace: Trace, memory: Node, moment: datetime) -> bool:
     if written and _after(written, moment):
         return False
     ender = trace.ended_by(memory)
-    ended = ender and (ender.time or ender.ended)
+    ended = (ender.time or ender.ended) if ender else None
     return ender is None or (ended is not None and _after(ended, moment))
 
 

@@ -4,24 +4,18 @@ Edges alone would reach nearly everything: one extraction reads many messages, a
 one before. So an output is followed only as far as it carries the words, copied or reworded.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 
-from memtrace_plugin.attribution.text.dates import without_dates
+from memtrace_plugin.attribution.provenance.rewording import Match, source_of, stems, survival
 from memtrace_plugin.attribution.text.sentences import contains, own_lines, sentences
-from memtrace_plugin.attribution.text.words import words
 from memtrace_plugin.attribution.turn import is_window, memory_of
 from memtrace_plugin.graph.view import Node, Step
 from memtrace_plugin.store.trace import Trace
 
 MOST_VARIABLES = 20_000
 _MOST_PASSAGES = 40
-_STEM = 5
-_KEPT, _HALF_KEPT = 0.6, 0.35
-"""The share of its own words that a memory's next version keeps, to say the same surely, and possibly."""
-_EXPLAINED = 0.2
-"""The share of a sentence's words that a source must have, to be taken for its source."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +26,7 @@ class Carrier:
     passages: tuple[str, ...]
     """The words as they stand here. Empty where a model was shown them and did not repeat them."""
     sure: bool
+    """Whether the words surely got this far."""
     whole: bool = False
     """Whether all of the variable came from them."""
     step: Step | None = None
@@ -46,18 +41,14 @@ class Spread:
     truncated: bool = False
 
 
-def stems(text: str) -> set[str]:
-    """Cut short, so that "allergic" is "allergy"."""
-    return {word.term[:_STEM] for word in words(text)}
-
-
 def whole(node: Node) -> Carrier:
     """All that a variable says, less greetings and other sentences too slight to be known again."""
     telling = [sentence for sentence in sentences(node.text) if len(stems(sentence)) > 1]
     return Carrier(node, tuple(telling) or (node.text,), sure=True, whole=True)
 
 
-def spread(trace: Trace, starts: Iterable[Carrier]) -> Spread:
+def spread(trace: Trace, starts: Iterable[Carrier], confirms: Callable[[Carrier], bool] | None = None) -> Spread:
+    """`confirms` is asked of each text that only possibly rewords a sure one."""
     found = Spread()
     # By position, which is near enough to lineage that an operation is seldom looked at twice.
     waiting: list[tuple[int, str]] = []
@@ -71,6 +62,10 @@ def spread(trace: Trace, starts: Iterable[Carrier]) -> Spread:
                     queued.add(step.id)
                     heappush(waiting, (step.position, step.id))
 
+    def settled(carrier: Carrier) -> Carrier:
+        doubted = not carrier.sure and carrier.passages and carrier.via and found.carriers[carrier.via.id].sure
+        return replace(carrier, sure=True) if doubted and confirms and confirms(carrier) else carrier
+
     reach(list(starts))
     while waiting:
         if len(found.carriers) >= MOST_VARIABLES:
@@ -78,10 +73,10 @@ def spread(trace: Trace, starts: Iterable[Carrier]) -> Spread:
             break
         step = trace.step(heappop(waiting)[1])
         queued.remove(step.id)
-        read = [found.carriers[name] for name in step.inputs if name in found.carriers]
-        found.readers[step] = read
-        made = (_carrier(trace, step, output, read) for output in trace.outputs(step))
-        reach([carrier for carrier in made if carrier and _is_news(carrier, found.carriers)])
+        read = found.readers[step] = [found.carriers[name] for name in step.inputs if name in found.carriers]
+        if step.kind != "judge" and (sources := [each for each in read if each.passages]):
+            made = filter(None, map(_Passing(trace, step, sources).to, trace.outputs(step)))
+            reach([carrier for carrier in map(settled, made) if _is_news(carrier, found.carriers)])
     return found
 
 
@@ -92,106 +87,85 @@ def _is_news(carrier: Carrier, known: Mapping[str, Carrier]) -> bool:
     return (carrier.sure, len(carrier.passages)) > (earlier.sure, len(earlier.passages))
 
 
-def _carrier(trace: Trace, step: Step, output: Node, read: list[Carrier]) -> Carrier | None:
-    sources = [source for source in read if source.passages]
-    if not sources or step.kind == "judge" or output.kind == "template":
-        return None
-    passages: dict[str, Carrier] = {}
-    # The unsure first, so that a sure source of the same words takes their place.
-    for source in sorted(sources, key=lambda source: source.sure):
-        passages |= dict.fromkeys(source.passages, source)
-    inputs = [node for node in trace.inputs(step) if node.kind != "template"]
-    others = [node for node in inputs if not any(source.whole and source.node is node for source in sources)]
+class _Passing:
+    """One operation that read the words, and what it passed on to each of its outputs."""
 
-    def carrier(texts: Sequence[str], source: Carrier, *, sure: bool = True) -> Carrier:
-        kept = tuple(dict.fromkeys(texts))
-        entire = bool(kept) and len(output.text) <= sum(map(len, kept)) + 2 * len(kept)
-        return Carrier(
-            output, kept if entire else kept[-_MOST_PASSAGES:], sure and source.sure, entire, step, source.node
-        )
+    def __init__(self, trace: Trace, step: Step, sources: list[Carrier]) -> None:
+        self._trace, self._step = trace, step
+        self._sources = sorted(sources, key=lambda source: not source.sure)
+        self._inputs = [node for node in trace.inputs(step) if node.kind != "template"]
+        self._others = [node for node in self._inputs if not any(s.whole and s.node is node for s in sources)]
 
-    copied = [passage for passage in passages if contains(output.text, passage)]
-    copier = max((passages[passage] for passage in copied), key=lambda source: source.sure, default=None)
-    if output.kind in ("context", "prompt") or (is_window(output) and step.kind != "summarize"):
-        # These only gather texts. Whatever a search found is in its result, in whichever layout.
-        if copier is None and step.kind == "retrieve" and output.size:
-            hits = [source for source in sources if source.node.kind in ("memory", "fact")]
-            return carrier(list(passages), hits[0]) if hits else None
-        return copier and carrier(copied, copier)
-    if step.kind == "generate":
-        question = trace.question(output) if output.kind == "answer" else None
-        others = [question] if question and not any(contains(question.text, each) for each in passages) else []
-    elif not others and step.kind in ("extract", "add") and not any(_succeeds(output, each) for each in sources):
-        return carrier(whole(output).passages, max(sources, key=lambda source: source.sure))
+    def to(self, output: Node) -> Carrier | None:
+        step = self._step
+        copies = [
+            (passage, source)
+            for source in self._sources
+            for passage in source.passages
+            if contains(output.text, passage)
+        ]
+        if output.kind in ("context", "prompt") or (is_window(output) and step.kind != "summarize"):
+            return self._carrier(output, copies or self._laid_out(output))
+        if step.kind in ("extract", "add") and not self._others and not any(map(_is_stored, self._sources)):
+            return self._carrier(output, [(passage, self._sources[0]) for passage in whole(output).passages])
+        reworded = self._reworded(output, [passage for passage, _ in copies])
+        if kept := copies + [(sentence, source) for sentence, source, match in reworded if match == "surely"]:
+            return self._carrier(output, kept)
+        if step.kind == "generate":
+            return Carrier(output, (), False, False, step, self._sources[0].node)
+        if output.kind == "other" and (news := [each for each in self._sources if each.node.kind != "memory"]):
+            # A decision that quotes nothing, such as to delete, is surely theirs only if nothing else was news.
+            alone = news[0].sure and all(node.kind == "memory" for node in self._others)
+            return Carrier(output, (), alone, False, step, news[0].node)
+        return self._carrier(output, [(sentence, source) for sentence, source, _ in reworded], sure=False)
 
-    beside = [stems(_without(node.text, passages)) for node in others]
-    own = own_lines(output.text, [node.text for node in others], lambda rest: False) if others else [output.text]
-    reworded = _Rewording(passages, beside, output)
-    verdicts = [
-        (sentence, *verdict)
-        for line in own
-        for sentence in sentences(line)
-        if not any(contains(sentence, passage) for passage in copied) and (verdict := reworded.source(sentence))
-    ]
-    if sure := [(sentence, source) for sentence, source, is_sure in verdicts if is_sure]:
-        return carrier([*copied, *(sentence for sentence, _ in sure)], copier or sure[0][1])
-    if copier:
-        return carrier(copied, copier)
-    if step.kind == "generate" or (output.kind == "other" and any(each.node.kind != "memory" for each in sources)):
-        # A decision that quotes nothing, such as to delete, is surely theirs only if nothing else was news.
-        alone = step.kind != "generate" and all(node.kind == "memory" for node in others)
-        return carrier([], sources[-1], sure=alone)
-    return carrier([verdict[0] for verdict in verdicts], verdicts[0][1], sure=False) if verdicts else None
+    def _laid_out(self, output: Node) -> list[tuple[str, Carrier]]:
+        """Whatever a search found is in its result, in whichever layout."""
+        hit = next(filter(_is_stored, self._sources), None)
+        if hit is None or self._step.kind != "retrieve":
+            return []
+        lines = (line for line in sentences(output.text) if stems(line))
+        return [(line, hit) for line in lines if any(survival(each, line, []) == "surely" for each in hit.passages)]
+
+    def _reworded(self, output: Node, copied: list[str]) -> list[tuple[str, Carrier, Match]]:
+        """The sentences of an output that say, in other words, what a source said."""
+        others = self._others
+        if self._step.kind == "generate":
+            question = self._trace.question(output) if output.kind == "answer" else None
+            others = [question] if question else []
+        passages = [passage for source in self._sources for passage in source.passages]
+        beside = [_without(node.text, passages) for node in others]
+        speakers = {node.speaker or "" for node in self._inputs}
+        earlier = [node.text for node in others if memory_of(node) == memory_of(output) and not is_window(node)]
+        known = "\n".join([self._step.scope or "", *speakers, *earlier])
+        own = own_lines(output.text, [node.text for node in others], lambda rest: False)
+        new = [each for line in own for each in sentences(line) if not any(contains(each, old) for old in copied)]
+        found: list[tuple[str, Carrier, Match]] = []
+        for source in self._sources if new else ():
+            if output.kind == "memory" and _is_stored(source):
+                for passage in source.passages:
+                    if passage not in copied and (match := survival(passage, " ".join(new), beside)):
+                        found.append((max(new, key=lambda each: len(stems(each) & stems(passage))), source, match))
+            else:
+                said = " ".join(source.passages)
+                found += [(each, source, match) for each in new if (match := source_of(each, said, beside, known))]
+        return found
+
+    def _carrier(self, output: Node, held: Sequence[tuple[str, Carrier]], *, sure: bool = True) -> Carrier | None:
+        if not held:
+            return None
+        best = max((source for _, source in held), key=lambda source: source.sure)
+        kept = tuple(dict.fromkeys(passage for passage, source in held if source.sure == best.sure))
+        entire = len(output.text) <= sum(len(passage) + 2 for passage in kept)
+        passages = kept if entire else kept[-_MOST_PASSAGES:]
+        return Carrier(output, passages, sure and best.sure, entire, self._step, best.node)
 
 
-def _succeeds(output: Node, source: Carrier) -> bool:
-    return output.kind == "memory" and source.node.kind == "memory" and not is_window(source.node)
+def _is_stored(source: Carrier) -> bool:
+    return source.node.kind == "memory" and not is_window(source.node)
 
 
 def _without(text: str, passages: Iterable[str]) -> str:
     for passage in passages:
         text = text.replace(passage, " ")
     return text
-
-
-@dataclass(frozen=True)
-class _Rewording:
-    passages: Mapping[str, Carrier]
-    beside: list[set[str]]
-    """The words of each other input."""
-    output: Node
-
-    def source(self, sentence: str) -> tuple[Carrier, bool] | None:
-        """Which carrier a new sentence rewords, and whether surely."""
-        said = stems(without_dates(sentence))
-        if not said:
-            return None
-        passage = max(self.passages, key=lambda each: len(said & stems(each)))
-        source = self.passages[passage]
-        if _succeeds(self.output, source):
-            return self._survival(passage, source)
-        ours = {stem for each, carrier in self.passages.items() if carrier is source for stem in stems(each)} & said
-        theirs = max((len(said & other) for other in self.beside), default=0)
-        only_ours = ours.difference(*self.beside)
-        if len(ours) >= _EXPLAINED * len(said) and only_ours and (len(ours) > theirs or len(only_ours) > 1):
-            return source, True
-        if only_ours & _names(passage) or len(only_ours) >= max(2, _KEPT * len(stems(passage))):
-            return source, True
-        # No input explains it, as in a translation, or another explains it as well.
-        unexplained = theirs < _EXPLAINED * len(said) and source.whole and source.node.kind != "memory"
-        return (source, False) if unexplained or (ours and len(ours) >= max(theirs, _EXPLAINED * len(said))) else None
-
-    def _survival(self, passage: str, source: Carrier) -> tuple[Carrier, bool] | None:
-        """An update keeps a memory's topic even as it overwrites it, so the details decide."""
-        now = stems(self.output.text)
-        before = stems(without_dates(passage))
-        own = before.difference(*self.beside) or before
-        if (names := _names(without_dates(passage)) & own) and not names & now:
-            return None
-        kept = len(own & now) / len(own) if own else 0
-        swapped = memory_of(self.output) == memory_of(source.node) and 0 < len(own - now) >= len(own) / 3 > 0
-        return (source, kept >= _KEPT and not (swapped and len(own) <= 3)) if kept >= _HALF_KEPT else None
-
-
-def _names(text: str) -> set[str]:
-    return {word.term[:_STEM] for word in words(text) if word.exact}

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from memtrace_plugin.attribution.provenance.fulltext import FullText, phrase
-from memtrace_plugin.attribution.provenance.spread import stems
+from memtrace_plugin.attribution.provenance.rewording import stems
 from memtrace_plugin.attribution.text.embedding import Embedder
 from memtrace_plugin.attribution.text.sentences import PASSAGE_SIZE, is_question, sentences
 from memtrace_plugin.attribution.text.words import is_han, words
@@ -103,4 +103,4 @@ def _statement(message: Node, topic: Topic) -> Statement | None:
 def _telling(text: str) -> set[str]:
     """A lone Chinese character is part of too many words, where there are pairs to go by."""
     found = stems(text)
-    return {stem for stem in found if len(stem) > 1 or not is_han(stem)} or found
+    return {stem for stem in found if len(stem) > 1 or not is_han(stem)} or set(found)
