@@ -8,7 +8,9 @@ from pathlib import Path
 
 from memtrace_adapters.conformance import story
 from memtrace_adapters.conformance.playing import Played, Run
+from memtrace_plugin.attribution.checks.api import occurrences
 from memtrace_plugin.attribution.diagnosis import Case
+from memtrace_plugin.attribution.follow import Diagnoser
 from memtrace_plugin.errors import InputError
 from memtrace_plugin.graph.case import ancestry
 from memtrace_plugin.graph.view import Node, Selection
@@ -99,10 +101,20 @@ def users_stay_apart(played: Played) -> None:
                 _require(not foreign, f"{fact.user}'s graph holds a {node.kind} of {node.scope}'s: {node.text[:200]!r}")
 
 
+def check_spares_the_healthy(played: Played) -> None:
+    """`memtrace check` finds no error where none was planted, and finds a failure that the system had."""
+    with played.trace() as trace:
+        errors = [finding for finding in occurrences(trace) if finding.severity == "error"]
+    troubled = {story.PLANTED[fault].user for fault in ("fail", *played.subject.blames)}
+    unfounded = [(error.scope, error.rule, error.message) for error in errors if error.scope not in troubled]
+    _require(not unfounded, f"`memtrace check` reports errors where nothing went wrong: {unfounded}")
+    if "fail" in played.subject.blames:
+        found = any(error.scope == story.PLANTED["fail"].user for error in errors)
+        _require(found, "`memtrace check` does not report the write that failed.")
+
+
 def faults_are_blamed(played: Played) -> None:
     """With no language model, `diagnose` names each planted fault's error type and operation."""
-    from memtrace_plugin.attribution.follow import Diagnoser
-
     with played.trace() as trace, Diagnoser(trace) as diagnoser:
         wrong = []
         for fault in sorted({"ignore", *played.subject.blames}):
@@ -125,6 +137,7 @@ CHECKS: tuple[Callable[[Played], None], ...] = (
     events_are_recorded_once,
     failure_is_recorded,
     users_stay_apart,
+    check_spares_the_healthy,
     faults_are_blamed,
 )
 

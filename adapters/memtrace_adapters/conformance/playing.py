@@ -128,18 +128,27 @@ def _run(subject: Subject, folder: Path, flag: Mapping[str, str]) -> Run:
     with ModelServer(model.respond, model.embed) as server:
         for number, steps in enumerate(story.chapters({"ignore", *subject.blames})):
             model.begin(first=number == 0)
-            done = subprocess.run(
-                [subject.python, _PLAYER, subject.app.resolve(), server.url, json.dumps(steps), "results.json"],
-                cwd=folder,
-                env={**inherited, "PYTHONUTF8": "1", **subject.env, **flag},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                timeout=_CHAPTER_SECONDS,
-            )
-            if done.returncode:
-                raise AssertionError(f"{subject.app} stopped in chapter {number + 1}:\n{done.stderr[-4000:]}")
+            command = [subject.python, _PLAYER, subject.app.resolve(), server.url, json.dumps(steps), "results.json"]
+            variables = {**inherited, "PYTHONUTF8": "1", **subject.env, **flag}
+            printed += _play_chapter(command, variables, folder / f"chapter-{number + 1}.log")
             returned = json.loads((folder / "results.json").read_text(encoding="utf-8"))
             results.update(zip((call for step in steps for call in step), returned, strict=True))
-            printed += done.stdout + done.stderr
     return Run(results, printed, model.chat_prompts, model.served)
+
+
+def _play_chapter(command: list[Any], variables: Mapping[str, str], log: Path) -> str:
+    # A file, since a pipe would stay open for as long as any server that the app started.
+    with log.open("wb") as output:
+        done = subprocess.run(
+            command,
+            cwd=log.parent,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            timeout=_CHAPTER_SECONDS,
+        )
+    printed = log.read_text(encoding="utf-8", errors="replace")
+    if done.returncode:
+        raise AssertionError(f"The app stopped with exit code {done.returncode}. {log} ends:\n{printed[-3000:]}")
+    return printed

@@ -53,12 +53,9 @@ def run(runner: Any, meta: Any, event: Any, **_: Any) -> Hook:
 
 def give_up(runner: Any, run_id: str, error: str) -> Hook:
     if job := _job.get():
-        if job.operation is None or job.operation.ended:
-            job.attempt("other", f"everos.{job.strategy}")
-        assert job.operation
-        # The rest is a traceback.
-        job.operation.fail(error.partition("\nTraceback")[0])
-        job.operation.finish()
+        unfinished = job.operation if job.operation and not job.operation.ended else None
+        with unfinished or job.attempt("other", f"everos.{job.strategy}") as dead:
+            dead.fail(error.partition("\nTraceback")[0])
         yield
 
 

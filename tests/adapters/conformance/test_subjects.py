@@ -1,41 +1,98 @@
-from dataclasses import replace
+"""The story through each adapter but AgentScope 2.x's, on the real package. Only the language model is scripted."""
+
+import shutil
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from memtrace_adapters.conformance import CHECKS, Subject, play
+from memtrace_adapters.conformance import Subject, play, verify
 from tests.adapters.conformance import models
+from tests.adapters.conformance.hosted_service import hosted_service
 
 pytestmark = pytest.mark.slow
 
 APPS = Path(__file__).parent / "apps"
-
-# By name: the environment, if not the main one, and the subject.
-SUBJECTS = {
-    "openai": (None, Subject(APPS / "plain_chat.py", {"lose": ("update", "openai.history")}, fails="chat")),
-    "mem0-1": (
-        "version-one",
-        Subject(
-            APPS / "mem0_v1.py",
-            {
-                "omit": ("extraction", "mem0.extract_facts"),
-                "fail": ("extraction", "mem0.extract_facts"),
-                "lose": ("deletion", "mem0.delete"),
-                "miss": ("retrieval", "mem0.search"),
-            },
-            models.mem0_v1,
-        ),
-    ),
+MEM0_V1 = {
+    "omit": ("extraction", "mem0.extract_facts"),
+    "fail": ("extraction", "mem0.extract_facts"),
+    "lose": ("deletion", "mem0.delete"),
 }
+STORED_HISTORY = {"lose": ("deletion", "agentscope.delete"), "miss": ("retrieval", "agentscope.prompt")}
 
 
-@pytest.fixture(scope="module", params=SUBJECTS)
-def played(request, host_python, tmp_path_factory):
-    environment, subject = SUBJECTS[request.param]
-    subject = replace(subject, python=host_python(environment)) if environment else subject
-    return play(subject, tmp_path_factory.mktemp(request.param))
+@pytest.fixture
+def conforms(host_python, tmp_path):
+    def check(app, blames, environment="version-one", **options):
+        python = {"python": host_python(environment)} if environment else {}
+        played = play(Subject(APPS / app, blames, **python, **options), tmp_path)
+        verify(played)
+        return played
+
+    return check
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_conforms(played, check):
-    check(played)
+@pytest.fixture
+def redis_port():
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as server:
+        try:
+            assert any("Ready to accept connections" in line for line in server.stdout)
+            yield port
+        finally:
+            server.terminate()
+
+
+def test_plain_openai_client(conforms):
+    conforms("plain_chat.py", {"lose": ("update", "openai.history")}, None, fails="chat")
+
+
+def test_mem0_v1(conforms):
+    conforms("mem0_v1.py", {**MEM0_V1, "miss": ("retrieval", "mem0.search")}, model=models.mem0_v1)
+
+
+def test_hosted_mem0_client(conforms):
+    blames = {
+        "omit": ("extraction", "mem0.platform.extract"),
+        "fail": ("extraction", "mem0.platform.extract"),
+        "lose": ("deletion", "mem0.platform.delete"),
+        "miss": ("retrieval", "mem0.platform.search"),
+    }
+    with hosted_service() as url:
+        conforms("mem0_hosted.py", blames, env={"MEM0_HOST": url})
+
+
+def test_agentscope_v1_in_memory_with_compression(conforms):
+    blames = {"omit": ("update", "agentscope.compress"), "lose": ("deletion", "agentscope.clear")}
+    conforms("agentscope_v1.py", blames, model=models.agentscope_summary, fails="chat", env={"MEMORY": "memory"})
+
+
+def test_agentscope_v1_sql(conforms):
+    conforms("agentscope_v1.py", STORED_HISTORY, fails="chat", env={"MEMORY": "sql"})
+
+
+def test_agentscope_v1_redis(conforms, redis_port):
+    conforms("agentscope_v1.py", STORED_HISTORY, fails="chat", env={"MEMORY": "redis", "REDIS_PORT": redis_port})
+
+
+def test_agentscope_v1_with_mem0(conforms):
+    conforms("agentscope_v1.py", MEM0_V1, model=models.mem0_v1, env={"MEMORY": "mem0"})
+
+
+def test_trace(conforms):
+    blames = {"fail": ("extraction", "trace.index_message"), "miss": ("retrieval", "trace.search_messages")}
+    conforms("trace_tree.py", blames, model=models.trace_tree, fails="embedding")
+
+
+def test_everos(conforms):
+    blames = {
+        "omit": ("extraction", "everos.extract_episode"),
+        "fail": ("extraction", "everos.boundary"),
+        "miss": ("retrieval", "everos.search"),
+    }
+    conforms("everos_client.py", blames, "everos", model=models.everos)
