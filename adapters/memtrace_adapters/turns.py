@@ -42,8 +42,8 @@ class Recall:
     store: str | None = field(default_factory=chat.store)
 
     def shows_in(self, text: str) -> bool:
-        """Whether any of its hits stands in `text`."""
-        return any(hit.text and hit.text in text for hit in self.hits)
+        """Whether any of its hits stands in `text`, or what the host made of them."""
+        return any(each.text and each.text in text for each in (*self.hits, self.context))
 
     def pasted_into(self, message: str) -> bool:
         """Whether the app built this message from the hits. A question that repeats a stored one is not so built."""

@@ -74,3 +74,10 @@ def blamed(trace, expected, answer="last"):
     with Diagnoser(trace) as diagnoser:
         found = diagnoser.diagnose(Case(answer=answer, expected=expected))
     return found.error_type, found.operation and trace.step(found.operation).name, found.faults[0].mechanism
+
+
+def errors(trace):
+    """The rules of `check` that find an error."""
+    from memtrace_plugin.attribution.checks.api import check
+
+    return [finding.rule for finding in check(trace) if finding.severity == "error"]

@@ -2,7 +2,17 @@
 
 from types import ModuleType
 
-from memtrace_adapters.agentscope.v2 import compression, mem0_middleware, replies, service, steps, tools
+from memtrace_adapters.agentscope.v2 import (
+    agentic,
+    compression,
+    knowledge,
+    mem0_middleware,
+    reme,
+    replies,
+    service,
+    steps,
+    tools,
+)
 from memtrace_adapters.calls import around, streamed
 from memtrace_plugin.recording import patching
 
@@ -13,6 +23,7 @@ _HOOKS: dict[str, dict[str, patching.Wrapper]] = {
     "agentscope.agent._agent": {
         "Agent._reply": streamed(replies.begin),
         "Agent.observe": around(replies.observe),
+        "Agent._reasoning": around(steps.begin_step),
         "Agent._call_model": around(steps.reasoning),
         "Agent._acting": streamed(tools.begin),
         "Agent._split_tool_result_for_compression": around(tools.truncate),
@@ -26,10 +37,26 @@ _HOOKS: dict[str, dict[str, patching.Wrapper]] = {
         "Mem0Middleware._async_search": around(mem0_middleware.search),
         "Mem0Middleware._dispatch_write": around(mem0_middleware.write),
     },
+    f"{_MEMORIES}._agentic_memory._middleware": {
+        "AgenticMemoryMiddleware.on_system_prompt": around(agentic.index),
+        "AgenticMemoryMiddleware._retrieve_relevant_files": around(agentic.select),
+    },
+    f"{_MEMORIES}._reme._middleware": {
+        "ReMeMiddleware._ensure_started": around(reme.start),
+        "ReMeMiddleware._run_job": around(reme.run_job),
+    },
+    "agentscope.middleware._rag": {"_search_across": around(knowledge.search_across)},
+    "agentscope.rag._knowledge": {
+        "KnowledgeBase.insert_document": around(knowledge.insert),
+        "KnowledgeBase.delete_document": knowledge.delete,
+        "KnowledgeBase.search": around(knowledge.search),
+    },
     "agentscope.app._service._chat": {
-        "ChatService.run": around(service.run),
+        "ChatService.run": around(service.for_user),
         "ChatService._auto_name_session": around(service.name_session),
     },
+    "agentscope.app._service._index_worker": {"IndexWorker.process": around(service.for_user)},
+    "agentscope.app._service._knowledge_base": {"KnowledgeBaseService.delete_document": around(service.for_user)},
 }
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from memtrace_adapters import chat
 
+_CACHE_COUNTS = ("cache_input_tokens", "cache_creation_input_tokens")
+
 
 def text_of(block: Any) -> str:
     """The words in one block."""
@@ -47,5 +49,8 @@ def as_request(model: Any, messages: Iterable[Any], tools: Any = None) -> dict[s
 
 def usage_of(response: Any) -> dict[str, int] | None:
     """The tokens that a model's response reports."""
-    usage = response.usage
-    return {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens} if usage else None
+    if not (usage := response.usage):
+        return None
+    # Some providers leave the tokens that they read from a cache, or wrote to it, out of the input.
+    cached = {name: count for name in _CACHE_COUNTS if (count := getattr(usage, name))}
+    return {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, **cached}

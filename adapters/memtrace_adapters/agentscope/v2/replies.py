@@ -38,6 +38,8 @@ def begin(agent: Any, inputs: Any = None, structured_schema: Any = None) -> Repl
 
 def observe(agent: Any, msgs: Any = None) -> Hook:
     """Record messages that enter the context with no reply."""
+    if in_memory_system.get():
+        return
     history = history_of(agent)
     history.save()
     yield
@@ -54,6 +56,8 @@ class Reply:
         # An agent that a tool runs answers the tool, and not the app.
         self._caller = caller if caller and caller.author and enclosing and not enclosing.ended else None
         self._held: tuple[Operation, Any] | None = None
+        # From the start of a step until its prompt is built: the background searches that ended meanwhile.
+        self.too_late: list[Operation] | None = None
         self._ended = self._returned = False
         self.turn = turns.Turn(owner.scope)
         attributes = {"turn": True, "agent": agent.name, "session": agent.state.session_id}
@@ -81,6 +85,12 @@ class Reply:
     def exchange(self) -> list[Variable]:
         """What the user said and the agent answered."""
         return [*self._from_users, *([self.answer] if self.answer else [])]
+
+    def end_searches(self) -> None:
+        """End the searches that were kept open until the prompt was built."""
+        searches, self.too_late = self.too_late or (), None
+        for search in searches:
+            search.finish()
 
     def hold(self, generation: Operation, response: Any) -> None:
         """Keep a model call open: only the reply's end shows that its words were the answer."""
@@ -132,6 +142,7 @@ class Reply:
     def finish(self, error: BaseException | None) -> None:
         """End the reply, and record the write that its end prevented."""
         left = isinstance(error, GeneratorExit)
+        self.end_searches()
         with self.active():
             if not self._ended:
                 self.release()

@@ -8,8 +8,8 @@ from memtrace_adapters.calls import Hook
 from memtrace_plugin.recording import recorder
 
 
-def run(service: Any, user_id: str, *_: Any, **__: Any) -> Hook:
-    """Record a chat request in its user's scope."""
+def for_user(service: Any, user_id: str, *_: Any, **__: Any) -> Hook:
+    """Record a chat request, or a change to a knowledge base, in its user's scope."""
     with recorder.context(scope=user_id):
         yield
 

@@ -33,6 +33,13 @@ _structured: ContextVar[StructuredCall | None] = ContextVar("memtrace_agentscope
 _known_models: set[type] = set()
 
 
+def begin_step(agent: Any, *_: Any, **__: Any) -> Hook:
+    """The middlewares are about to take whatever their background searches have found."""
+    if reply := replies.current(agent):
+        reply.too_late = reply.too_late or []
+        yield
+
+
 def reasoning(agent: Any, *_: Any, **__: Any) -> Hook:
     """Mark the model calls in here as the agent's own. Retries and the fallback model make more than one."""
     for kind in {type(agent.model), type(agent.model_config.fallback_model)} - _known_models:
@@ -127,12 +134,12 @@ def _prompt(reply: replies.Reply, messages: Sequence[Any]) -> Variable:
     system = chat.template("agentscope.system_prompt", instructions, "Agent(system_prompt=)", scope=scope)
     with memtrace.operation("assemble", name="agentscope.prompt") as assembly:
         prompt = assembly.output("prompt", "\n".join(line for _, _, line in sent))
-        recalled = [
-            recall.context
-            for recall in reply.turn.recalls
-            if not recall.hits or recall.context.text in prompt.text or recall.shows_in(prompt.text)
-        ]
+        recalled = [recall.context for recall in reply.turn.recalls if not recall.hits or recall.shows_in(prompt.text)]
         assembly.use(*dict.fromkeys([system, window.version, *fresh, *recalled]))
+        for search in reply.too_late or ():
+            if any(context in assembly.inputs and context.text for context in search.outputs):
+                search.finish()
+    reply.end_searches()
     return prompt
 
 

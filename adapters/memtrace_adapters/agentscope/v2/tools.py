@@ -9,7 +9,7 @@ from typing import Any
 
 import memtrace_plugin as memtrace
 from memtrace_adapters import chat, turns
-from memtrace_adapters.agentscope.v2 import blocks, replies
+from memtrace_adapters.agentscope.v2 import agentic, blocks, replies
 from memtrace_adapters.calls import Hook
 
 
@@ -26,6 +26,7 @@ class ToolRun:
         self._reply, self._call = reply, call
         author = reply.history.noted(blocks.name_of(call))
         self._turn = replace(reply.turn, author=author, recalls=[], delegated=[])
+        self._notes = agentic.ToolWatch(reply.agent)
         attributes = {"tool": call.name, "arguments": call.input}
         self._operation = memtrace.operation("other", name="agentscope.tool", inputs=[author], attributes=attributes)
 
@@ -40,6 +41,7 @@ class ToolRun:
         if type(item).__name__ != "ToolResponse":
             return
         operation, recalls, text = self._operation, self._turn.recalls, chat.text_of(item.content)
+        self._notes.settle(self._call, text, self._turn)
         operation.use(*(recall.context for recall in recalls), *self._turn.delegated)
         # What a search of memory returns was said elsewhere, so it must not pass for a source.
         kind = "context" if recalls else "message"
