@@ -39,13 +39,17 @@ class Feed:
 
     def _chat(self, activity: Activity) -> str:
         run = runs.own_run(activity)
+        spoken = _spoken(activity)
+        # What is nobody's and says nothing, such as a patch being applied, would only add an empty run.
+        if not spoken and activity.operation.scope is None:
+            return run.id
         if run.id not in self._open:
             self._studio.register(run, "running", os.getpid())
             self._open[run.id] = run
             if len(self._open) > _OPEN_RUNS:
                 self._finish_oldest()
         self._open.move_to_end(run.id)
-        for variable in _spoken(activity):
+        for variable in spoken:
             identifier = runs.reply_id(run.id, variable.id)
             if identifier not in self._pushed:
                 self._studio.push(run.id, runs.chat_message(run.id, variable, activity.inherited("agent")))

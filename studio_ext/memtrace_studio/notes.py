@@ -30,16 +30,20 @@ _SVG.filters["short"] = lambda text, width: "".join(filter(str.isprintable, one_
 
 def of_diagnosis(diagnosis: Diagnosis) -> list[Json]:
     rows = [(path, story.stages(diagnosis, path)) for path in story.paths(diagnosis)[:_MOST_PATHS]]
-    headline = story.HEADLINES[diagnosis.error_type]
-    text = _MARKDOWN.get_template("diagnosis.md").render(diagnosis=diagnosis, headline=headline, rows=rows)
-    return [{"type": "text", "text": text}, *(_picture(stages) for _, stages in rows[:1])]
+    return [
+        _text("verdict.md", diagnosis=diagnosis, headline=story.HEADLINES[diagnosis.error_type]),
+        *(_picture(stages) for _, stages in rows[:1]),
+        _text("details.md", diagnosis=diagnosis, rows=rows),
+    ]
 
 
 def of_finding(finding: Finding, step: Step) -> list[Json]:
     """For one of its repeats. The message and the evidence are the latest one's, which may be another person's."""
-    template = _MARKDOWN.get_template("finding.md")
-    text = template.render(finding=finding, step=step, title=RULES[finding.rule].title)
-    return [{"type": "text", "text": text}]
+    return [_text("finding.md", finding=finding, step=step, title=RULES[finding.rule].title)]
+
+
+def _text(template: str, **values: object) -> Json:
+    return {"type": "text", "text": _MARKDOWN.get_template(template).render(values)}
 
 
 def _picture(stages: list[story.Stage]) -> Json:

@@ -9,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memtrace_plugin.recording.handles import as_name
 from memtrace_plugin.terminal import one_line
 from memtrace_studio import markdown
 from memtrace_studio.activity import Activity
@@ -29,7 +30,8 @@ def host_run(activity: Activity) -> str | None:
 def own_run(activity: Activity) -> Run:
     """One run for each of the host's sessions; where there are none, one for each scope."""
     root = activity.chain[-1]
-    return run_for(root.experiment, activity.operation.scope or root.scope, activity.inherited("session"), root.started)
+    scope = as_name(activity.operation.scope or root.scope)
+    return run_for(root.experiment, scope, activity.inherited("session"), root.started)
 
 
 def run_for(experiment: str | None, scope: str | None, session: str | None = None, time: datetime | None = None) -> Run:
@@ -41,7 +43,9 @@ def run_for(experiment: str | None, scope: str | None, session: str | None = Non
         identifier = f"memtrace-{sha256(identity.encode()).hexdigest()[:16]}"
     # Studio puts a project's name in its address as it is.
     project = re.sub(r"[/\\?#%]|^\.+$", "-", one_line(experiment or Path.cwd().name or "MemTrace", 60))
-    name = " · ".join(one_line(part, 24) for part in dict.fromkeys([scope, session]) if part)
+    # A session's id is often a UUID, and Studio's list of runs is narrow.
+    parts = (re.sub(r"(?<=^[0-9a-f]{8})[0-9a-f-]{24,}$", "", part) for part in dict.fromkeys([scope, session]) if part)
+    name = " · ".join(one_line(part, 24) for part in parts)
     return Run(identifier, project, name or "shared", timestamp(time)[:19])
 
 

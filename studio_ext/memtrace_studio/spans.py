@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, StatusCode, TraceFlags, set_span_in_context
 
 from memtrace_plugin.graph.times import microseconds
+from memtrace_plugin.recording.handles import as_name
 from memtrace_studio.activity import Activity, Address, Mark
 from memtrace_studio.client import Studio
 
@@ -84,16 +85,18 @@ class Spans:
             "gen_ai.request.model": operation.attributes.get("model"),
             "error.type": operation.status if operation.status in ("failed", "skipped") else None,
             "memtrace.operation.id": operation.id,
-            "memtrace.operation.name": operation.name,
+            "memtrace.operation.name": as_name(operation.name),
             "memtrace.operation.status": operation.status,
-            "memtrace.scope": operation.scope,
+            "memtrace.scope": as_name(operation.scope),
             "memtrace.experiment": operation.experiment,
         }
         if operation.kind in _MEMORY_OPERATIONS:
             attributes |= self._memory(activity)
         if self._studio:
             failure = attributes["error.type"] and f"✕ {operation.status}"
-            title = " · ".join(part for part in (mark.title if mark else failure, operation.name or name) if part)
+            title = " · ".join(
+                part for part in (mark.title if mark else failure, as_name(operation.name) or name) if part
+            )
             attributes |= _dialog(title, activity, mark)
         return {key: str(value) if isinstance(value, dict | list) else value for key, value in attributes.items()}
 
@@ -108,8 +111,10 @@ class Spans:
         if len(records) == 1 and operation.kind != "retrieve":
             attributes["gen_ai.memory.record.id"] = records[0].key or records[0].id
         if self._text:
-            candidates = operation.attributes.get("candidates") or ()
-            scores = {each.get("key"): each.get("score") for each in candidates if isinstance(each, dict)}
+            # The recorder takes any attributes from an app's own code.
+            given = operation.attributes.get("candidates")
+            candidates = [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
+            scores = {str(each.get("key")): each.get("score") for each in candidates}
             listed = [{"id": each.key or each.id, "content": _short(each.text)} for each in records[:_LISTED]]
             scored = [
                 each if scores.get(each["id"]) is None else {**each, "score": scores[each["id"]]} for each in listed
@@ -195,6 +200,7 @@ def _dialog(title: str, activity: Activity | None, mark: Mark | None) -> dict[st
     result: dict[str, Any] = dict(mark.details) if mark else {}
     if activity:
         operation = activity.operation
+        given["operation"] = f"{as_name(operation.name) or operation.kind} {operation.id}"
         given["inputs"] = [_listed(each) for each in activity.inputs[:_LISTED]]
         given |= {key: operation.attributes[key] for key in ("top_k", "threshold") if key in operation.attributes}
         result |= {"status": operation.status, **({"error": operation.error} if operation.error else {})}

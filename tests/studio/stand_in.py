@@ -81,6 +81,8 @@ class StandIn:
         self.url = None
         self._sockets = socketio.AsyncServer(async_mode="asgi", cors_allowed_origins="*")
         self._sockets.on("joinRunRoom", self._join, namespace="/client")
+        # AgentScope 1.x waits here for what the user types.
+        self._sockets.on("connect", lambda *_: True, namespace="/python")
         routes = [
             Route("/trpc/{name}", self._trpc, methods=["GET", "POST"]),
             Route("/v1/traces", self._traces, methods=["POST"]),

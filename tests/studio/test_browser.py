@@ -170,7 +170,7 @@ def test_the_panel_follows_the_run_and_the_reply_and_can_be_closed(page, studio,
     assert viewer.locator("html").evaluate("(root) => root.scrollWidth") <= 400
 
     # The stand-in's bubbles come over the relayed websocket.
-    page.locator(".reply", has_text="None that I know of.").click(position={"x": 5, "y": 5})
+    page.locator(".reply", has_text="Which food am I allergic to?").click(position={"x": 5, "y": 5})
     viewer.get_by_placeholder("What should it have said?").and_(viewer.locator(":visible")).fill("peanuts")
     viewer.get_by_role("button", name="Diagnose").click()
     expect(viewer.locator(".ranking .missed")).to_contain_text("peanuts")

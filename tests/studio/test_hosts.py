@@ -64,6 +64,6 @@ def test_a_version_one_app_keeps_its_own_run_and_gets_the_diagnosis_in_its_reply
     assert (studio.runs[run]["project"], studio.runs[run]["name"]) == ("theirs", "their name")
     (reply,) = studio.chat(run)
     answer, note = (message["content"][0]["text"] for message in reply["messages"])
-    assert (answer, note[:12]) == ("You live in Paris.", "### MemTrace")
+    assert (answer, note[:10]) == ("You live in Paris.", "**MemTrace")
     ours = [span for span in studio.spans.values() if "memtrace" in span["attributes"]]
     assert {span["conversationId"] for span in ours} == {run}

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 
 import memtrace_plugin as memtrace
 from memtrace_plugin.recording import activation
-from memtrace_studio import relay
+from memtrace_studio import relay, runs
 from memtrace_studio.client import Run, Studio
 from tests.studio import app
 from tests.studio.stand_in import serving
@@ -80,12 +80,31 @@ def test_a_failed_operation_says_so_in_its_row(studio, play):
     assert failed["attributes"]["agentscope"]["function"]["name"].startswith("✕ failed")
 
 
+def test_secrets_and_odd_values_do_not_reach_studio(studio, play, caplog):
+    key = "sk-abcdefghijklmnop0123456789"
+
+    def story():
+        with app.turn("odd", f"My key is {key} \ud800\0", scope="ada", session="odd", time="2026-01-05") as said:
+            app.remember("odd", said, f"Ada's key is {key}")
+            with memtrace.operation("retrieve", name=7, inputs=[said], attributes={"candidates": 3}) as search:
+                search.fail(f"401 for {key}")
+
+    play(story)
+    assert (len(studio.spans_of("odd")), len(studio.chat("odd")), caplog.messages) == (4, 1, [])
+    assert key not in str((studio.spans, studio.messages))
+
+
 def test_a_run_that_the_app_reports_is_joined_and_never_registered(studio, play):
     Studio(studio.url).register(Run("theirs", "their project", "their name", "2026-03-09 18:00:00"), "running")
     play(app.ada, studio_run="theirs")
     assert [each for each in studio.registrations if each[0] in ("theirs", "march")] == [("theirs", "running")]
     assert studio.chat("theirs") == []
     assert studio.span("search-food")["conversationId"] == "theirs"
+
+
+def test_a_uuid_is_shortened_in_the_runs_name_only():
+    run = runs.run_for(None, "ada", "c601cf9d437c4cc7953ec91a2b3c4d5e")
+    assert (run.id, run.name) == ("c601cf9d437c4cc7953ec91a2b3c4d5e", "ada · c601cf9d")
 
 
 @pytest.mark.parametrize("session", ["1e5", "1.50", "a/b?c", "null"])
@@ -102,6 +121,7 @@ def test_a_session_id_that_studio_would_mangle_keeps_its_spans(studio, play, ses
 
 def test_a_benchmark_without_sessions_gets_a_run_for_each_user_in_the_experiments_project(studio, play):
     def story():
+        memtrace.operation("other", name="nobody's").finish()
         for user in ("one", "two"):
             with memtrace.context(scope=user, experiment="naive/rag"):
                 question = memtrace.variable("query", "Where?", attributes={"category": "single-hop"})

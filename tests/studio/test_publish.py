@@ -32,11 +32,11 @@ def test_diagnose_posts_into_the_wrong_answers_own_reply(studio, play, cli):
     play(app.ada)
     registered = list(studio.registrations)
     (found,) = cli("diagnose", "answer-city", "--expected", "Berlin", "--json").rows
-    answer, (text, picture) = reply_to(studio, "march", 1)
+    answer, (verdict, picture, details) = reply_to(studio, "march", 1)
     assert answer == "You live in Paris."
-    shown = PARSER.render(text["text"])
+    shown = PARSER.render(verdict["text"]) + PARSER.render(details["text"])
     for part in (
-        "<h3>MemTrace: An update lost the fact</h3>",
+        "<strong>MemTrace: An update lost the fact</strong><br />",
         f"{found['confidence']:.0%} confidence",
         "Said (5 Jan 2026) → Extracted → Stored → <strong>✕ Lost in an update</strong> (merge, 2 Feb 2026)",
         f"<strong>Before:</strong> {app.MEMORIES['home']}<br />",
@@ -59,7 +59,7 @@ def test_posting_again_replaces_the_note_and_moves_the_mark(studio, diagnosed, r
     second = first.model_copy(update={**blame, "paths": (), "faults": (first.faults[0].model_copy(update=blame),)})
     save(read_trace().store, [second])
     publish.publish(read_trace(), [second], [])
-    _, (text,) = reply_to(studio, "march", 1)
+    _, (text, _) = reply_to(studio, "march", 1)
     assert "The model had the fact" in text["text"]
     assert (row(studio.span("update-tram")), row(studio.span("turn-tram"))) == ("merge", "reply")
     (verdict,) = [span for span in studio.spans_of("march") if span["name"] == "diagnosis"]
@@ -101,7 +101,7 @@ def test_the_note_follows_the_hosts_own_message_after_a_reload(studio, play, cli
     cli("diagnose", "answer-city", "--expected", "Berlin")
     assert len(studio.chat("theirs")) == 1
     answer, note = reply_to(studio, "theirs", 0)
-    assert (answer, note[0]["text"][:12]) == ("You live in Paris.", "### MemTrace")
+    assert (answer, note[0]["text"][:10]) == ("You live in Paris.", "**MemTrace")
     assert [status for run, status in studio.registrations if run == "theirs"] == ["running"]
 
 
@@ -127,13 +127,12 @@ def test_hostile_text_stays_text_in_the_note_and_its_picture(diagnosed):
     fault = found.faults[0].model_copy(update={"explanation": HOSTILE, "advice": HOSTILE})
     paths = [path.model_copy(update={"fact": HOSTILE}) for path in (*found.paths[:1], *found.paths[:1])]
     paths[0] = paths[0].model_copy(update={"said": paths[0].said.model_copy(update={"text": f"\ufffe\x08{HOSTILE}"})})
-    text, picture = notes.of_diagnosis(
+    verdict, picture, details = notes.of_diagnosis(
         found.model_copy(update={"faults": (fault,), "gaps": (HOSTILE,), "paths": paths})
     )
-    blocks = PARSER.parse(text["text"])
+    blocks = PARSER.parse(verdict["text"]) + PARSER.parse(details["text"])
     kinds = {token.type.partition("_")[0] for block in blocks for token in (block, *(block.children or ()))}
-    assert kinds <= {"heading", "paragraph", "blockquote", "inline", "text", "strong", "code", "hardbreak"}
-    assert [block.tag for block in blocks if block.type == "heading_open"] == ["h3"]
+    assert kinds <= {"em", "paragraph", "blockquote", "inline", "text", "strong", "code", "hardbreak"}
     tags = {element.tag.partition("}")[2] for element in drawing(picture).iter()}
     assert tags == {"svg", "rect", "g", "path", "circle", "text"}
     assert "<img" in "".join(drawing(picture).itertext())

@@ -14,7 +14,7 @@ from memtrace_plugin.store.trace import Trace
 from memtrace_studio import queries, runs
 from memtrace_studio.client import Studio, StudioError
 from memtrace_studio.panel.proxy import create_proxy
-from memtrace_studio.viewer.answers import rows
+from memtrace_studio.viewer.answers import answers_to, rows
 from memtrace_studio.viewer.app import create_viewer
 from memtrace_studio.viewer.drawing import paged, to
 from memtrace_studio.viewer.visit import PageNumber, Visiting
@@ -35,7 +35,8 @@ def run(visit: Visiting, id: str, open: str | None = None, page: PageNumber = 1)
         transcript = Studio(visit.site.studio or "").transcript(id)
     except StudioError as error:
         raise InputError(f"{error}.") from None
-    answers = _answers(visit.trace, id, reversed(transcript.replies)) if transcript and visit.has_store else []
+    spoken = _spoken(visit.trace, id, reversed(transcript.replies)) if transcript and visit.has_store else []
+    answers = [node for node in spoken if node.kind == "answer"]
     if open and answers:
         diagnosed = queries.latest_diagnoses(visit.trace.store, [answer.id for answer in answers])
         if latest := next((answer for answer in answers if answer.id in diagnosed), None):
@@ -47,12 +48,12 @@ def run(visit: Visiting, id: str, open: str | None = None, page: PageNumber = 1)
 
 @_router.get("/reply")
 def reply(visit: Visiting, run: str, reply: Annotated[list[str], Query()]) -> dict[str, str | None]:
-    """The page for a clicked bubble, whose id is one of `reply`."""
-    answers = _answers(visit.trace, run, reply)
-    return {"page": to("answer", id=answers[0].id) if answers else None}
+    """The page for a clicked question or answer, whose id is one of `reply`."""
+    answers = (answer for node in _spoken(visit.trace, run, reply) for answer in answers_to(visit.trace, node))
+    return {"page": next((to("answer", id=answer.id) for answer in answers), None)}
 
 
-def _answers(trace: Trace, run: str, replies: Iterable[str]) -> list[Node]:
+def _spoken(trace: Trace, run: str, replies: Iterable[str]) -> list[Node]:
     """A reply that we pushed names its variable. One that the host pushed has the answer's key."""
     named = {reply: runs.variable_of(run, reply) for reply in replies}
     trace.nodes(filter(None, named.values()))
@@ -60,4 +61,4 @@ def _answers(trace: Trace, run: str, replies: Iterable[str]) -> list[Node]:
         trace.nodes([variable]) if variable else trace.find_nodes(kinds=["answer"], key=reply, limit=1)
         for reply, variable in named.items()
     )
-    return [node for nodes in found for node in nodes if node.kind == "answer"]
+    return [node for nodes in found for node in nodes]

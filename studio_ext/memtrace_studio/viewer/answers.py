@@ -93,11 +93,12 @@ def _of_type(trace: Trace, ids: Sequence[str], error_type: str | None) -> Iterat
 def _matching(trace: Trace, words: str, selection: Selection) -> list[str]:
     """The answers that hold these words, or whose questions do, best first."""
     matches = search(trace, words, selection, kinds=("answer", "message", "query"), limit=_MATCHES)
-    found = (answer for match in matches for answer in _answers_to(trace, match.node))
+    found = (answer for match in matches for answer in answers_to(trace, match.node))
     return list(dict.fromkeys(answer.id for answer in found))
 
 
-def _answers_to(trace: Trace, node: Node) -> Iterable[Node]:
+def answers_to(trace: Trace, node: Node) -> Iterable[Node]:
+    """An answer itself, or the answers to a question."""
     if node.kind == "answer":
         return [node]
     frontier = [node]

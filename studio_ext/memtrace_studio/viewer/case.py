@@ -36,6 +36,7 @@ def answer(visit: Visiting, id: str, step: str | None = None, variable: str | No
         question=diagnosis.question if diagnosis else asked.text if asked else "",
         expected=diagnosis.expected if diagnosis else _recorded_expectation(trace, node),
         running=running,
+        pulse=visit.pulse,
         failure=failure and (str(failure) if isinstance(failure, InputError) else "The server's log says why."),
         diagnosis=None if running else diagnosis,
         **_verdict(trace, diagnosis),

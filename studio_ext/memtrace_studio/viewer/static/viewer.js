@@ -61,13 +61,14 @@ async function awaitJob(element) {
   location.reload();
 }
 
-// A list is drawn again when the store has grown, unless that would take something from under the reader's hands.
+// A page is drawn again when the store has grown, unless that would take something from under the reader's hands.
 async function followStore(element) {
   for (;;) {
     await sleep(PULSE_MS);
     const now = document.hidden ? null : await read("pulse");
     if (!now || now.pulse === element.dataset.pulse) continue;
-    if (document.activeElement === document.body && scrollY === 0) return location.reload();
+    const typed = all("input").some((input) => input.value !== input.defaultValue);
+    if (!typed && document.activeElement === document.body && scrollY === 0) return location.reload();
     element.hidden = false;
   }
 }
