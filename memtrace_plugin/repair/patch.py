@@ -6,7 +6,7 @@ A patched app imports this, so it needs only the standard library.
 import hashlib
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,9 @@ def read_patch(path: Path) -> Patch:
         ) from None
     if document:
         raise InputError(f"The patch {path} has {next(iter(document))!r}: only [[setting]] and [[prompt]] are known.")
-    return Patch().plus(*changes)
+    if not changes:
+        raise InputError(f"The patch {path} changes nothing: give it a [[setting]] or a [[prompt]].")
+    return Patch().plus(*(replace(change, name=" ".join(change.name.split())) for change in changes))
 
 
 def _setting(table: Any) -> Setting:

@@ -93,7 +93,8 @@ def _values_to_try(trace: Trace, report: Report, cause: Cause) -> Iterator[str]:
     for lever in find_levers(trace, blamed).settings:
         for value in sorted(lever.candidates, key=lever.serves):
             if served := lever.serves(value):
-                yield f"{permanent_line(Setting(lever.name, value))} would have let the fact through in {served} of them."
+                line = permanent_line(Setting(lever.name, value))
+                yield f"{line} would have let the fact through in {served} of them."
 
 
 def _spending(trace: Trace, diagnoses: Sequence[Diagnosis]) -> list[Spending]:

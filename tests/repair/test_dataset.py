@@ -111,6 +111,10 @@ def test_bad_input(text, message):
         read(text)
 
 
+def test_a_null_id_is_no_id():
+    assert cases_of(read([{**person("ada", "city"), "id": None}])) == ["conversation-1/city"]
+
+
 def test_a_larger_sample_holds_a_smaller_one():
     conversations = read_dataset(Path(dataset(*(person(name, "city", "dog", "sister") for name in ("ada", "bo")))))
     small, large = (set(cases_of(sampled(conversations, size, seed=1))) for size in (2, 4))

@@ -11,6 +11,7 @@ from memtrace_plugin.repair.patch import Patch, Prompt, Setting, read_patch, ver
 from memtrace_plugin.repair.patch_text import as_toml, permanent_line
 from memtrace_plugin.testing.model_server import ModelServer
 from tests.adapters import scripted
+from tests.adapters.conformance.hosted_service import hosted_service
 
 ROOT = Path(__file__).parents[2]
 HOSTS = """
@@ -107,6 +108,7 @@ def test_any_prompt_survives_the_file(first, second):
     ("text", "message"),
     [
         ("format = 2", "newer format"),
+        ("", "changes nothing"),
         ('[[setting]]\nname = "a"', "give each"),
         ('[[setting]]\nname = "a"\nvalue = "10"', "a number"),
         ('[setting]\nname = "a"\nvalue = 1', "give each"),
@@ -124,3 +126,73 @@ def test_permanent_lines_are_python():
     assert eval(permanent_line(Setting("dict(top_k=)", 7))) == {"top_k": 7}
     assert eval(permanent_line(Prompt("dict(prompt=)", 'It\'s\n"so".', "v"))) == {"prompt": 'It\'s\n"so".'}
     assert eval(permanent_line(Prompt("system message", "Hi.", "v"))) == {"role": "system", "content": "Hi."}
+
+
+MEM0 = """
+import json, sys
+from mem0 import Memory, MemoryClient
+from tests.adapters import scripted
+
+url, hosted = sys.argv[1:]
+memory = Memory.from_config(scripted.memory_config(url))
+hats = [{"role": "user", "content": f"I own hat {n}."} for n in "abcd"]
+memory.add(hats, user_id="ada", prompt="Keep little.")
+ada, client = {"user_id": "ada"}, MemoryClient(api_key="unused", host=hosted)
+client.add("I like tea.", user_id="ada", async_mode=False)
+print(json.dumps([len(found["results"]) for found in (memory.get_all(filters=ada), memory.search("hat", filters=ada))]))
+client.search("tea", filters={"AND": [ada]})
+"""
+
+VERSION_ONE = """
+import asyncio, json, sys
+from agentscope.message import TextBlock
+from agentscope.rag import DocMetadata, Document, QdrantStore, SimpleKnowledge
+from mem0 import Memory
+from agentscope_v1 import agent_on, chat_model, compressing, embedding_model
+
+url, config = sys.argv[1], json.loads(sys.argv[2])
+memory = Memory.from_config({**config, "custom_fact_extraction_prompt": "Find facts."})
+for n in "abc":
+    memory.add(f"I own hat {n}.", user_id="ada", infer=False)
+memory.add("Hello.", user_id="ada")
+agent = agent_on(chat_model(url), compression_config=compressing().model_copy(update={"compression_prompt": "Sum up."}))
+knowledge = SimpleKnowledge(QdrantStore(":memory:", "hats", 256), embedding_model(url))
+texts = [TextBlock(type="text", text=f"I own hat {n}.") for n in "abc"]
+asyncio.run(knowledge.add_documents([Document(DocMetadata(text, "hats", n, 3)) for n, text in enumerate(texts)]))
+found = len(memory.search("hat", user_id="ada")["results"]), len(asyncio.run(knowledge.retrieve("hat", 1)))
+print(json.dumps([*found, agent.sys_prompt, agent.compression_config.compression_prompt]))
+"""
+
+
+@pytest.mark.slow
+def test_mem0s_other_calls_and_its_hosted_client(run_app, read_trace):
+    patch = written(
+        Setting("Memory.get_all(top_k=)", 3),
+        Setting("Memory.search(threshold=)", 0.99),
+        Setting("MemoryClient.search(top_k=)", 7),
+        Prompt("Memory.add(prompt=)", "Keep every hat.", version("Keep little.")),
+    )
+    with ModelServer(scripted.extract_statements) as server, hosted_service() as hosted:
+        result = run_app(MEM0, server.url, hosted, env={"MEMTRACE_PATCH": patch, "PYTHONPATH": ROOT})
+    assert result.rows == [[3, 0]]
+    assert "Keep every hat." in str(server.requests) and "Keep little." not in str(server.requests)
+    assert scripted.only(read_trace(), "mem0.platform.search").attributes["top_k"] == 7
+
+
+@pytest.mark.slow
+def test_version_one_of_both_hosts(run_app, host_python):
+    patch = written(
+        Setting("Memory.search(limit=)", 1),
+        Setting("KnowledgeBase.retrieve(limit=)", 2),
+        Prompt("MemoryConfig(custom_fact_extraction_prompt=)", "Find every fact.", version("Find facts.")),
+        Prompt("ReActAgent(sys_prompt=)", "Be thorough.", version("Be brief.")),
+        Prompt("CompressionConfig(compression_prompt=)", "Keep names.", version("Sum up.")),
+    )
+    environment = {"MEMTRACE_PATCH": patch, "PYTHONPATH": ROOT / "tests" / "adapters" / "conformance" / "apps"}
+    with ModelServer(lambda request: '{"facts": []}') as server:
+        config = json.dumps(scripted.memory_config(server.url))
+        result = run_app(
+            VERSION_ONE, server.url, config, python=host_python("version-one"), flag=False, env=environment
+        )
+    assert result.rows == [[1, 2, "Be thorough.", "Keep names."]]
+    assert server.requests[0]["messages"][0]["content"].startswith("Find every fact.")

@@ -97,7 +97,7 @@ def memory_agent_bench(record: Record, number: int) -> Conversation:
 
 
 def own(record: Record, number: int) -> Conversation:
-    name = str(record.get("id", f"conversation-{number}"))
+    name = _id(record, f"conversation-{number}")
     sessions = [
         Session(
             time=_date(session["time"]) if session.get("time") else None,
@@ -109,7 +109,7 @@ def own(record: Record, number: int) -> Conversation:
     ]
     questions = [
         Question(
-            id=f"{name}/{asked.get('id', f'q{index}')}",
+            id=f"{name}/{_id(asked, f'q{index}')}",
             question=asked["question"],
             expected=_answers(asked["expected"]),
             category=asked.get("category"),
@@ -123,6 +123,10 @@ def own(record: Record, number: int) -> Conversation:
 def _answers(given: object) -> tuple[str, ...]:
     answers = given if isinstance(given, list) else [given]
     return tuple(str(answer) for answer in answers if answer is not None and str(answer).strip())
+
+
+def _id(record: Record, default: str) -> str:
+    return default if record.get("id") is None else str(record["id"]).strip() or default
 
 
 def _list(record: Record, field: str) -> list[Any]:
