@@ -24,6 +24,9 @@ hypothesis_settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("MEMTRACE", "OPENAI_", "OTEL_")) and not name.startswith("MEMTRACE_TEST_"):
         del os.environ[name]
+# Without bytecode, compiling the hosts again is most of the time that each test app takes.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 _mem0_folder = tempfile.TemporaryDirectory()
 os.environ.update(MEMTRACE_STRICT="1", MEM0_TELEMETRY="False", MEM0_DIR=_mem0_folder.name)
 

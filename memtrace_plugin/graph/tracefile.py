@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import BinaryIO, TextIO
 
+import ijson
 from pydantic import ValidationError
 
 from memtrace_plugin.errors import InputError
@@ -17,7 +19,13 @@ _TYPES = ("header", "variable", "operation", "diagnosis", "label", "gap")
 
 def recognises(head: bytes) -> bool:
     first = head.decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
-    return first.startswith("{") and '"type"' in first and any(f'"{kind}"' in first for kind in _TYPES)
+    fields = ijson.parse(first.encode())
+    # The line may be cut or broken further on, which reading it will put in words.
+    with suppress(ijson.JSONError):
+        for path, _, value in fields:
+            if path == "type":
+                return value in _TYPES
+    return False
 
 
 def read(file: BinaryIO, name: str) -> Iterator[tuple[str, Record]]:

@@ -119,7 +119,7 @@ class Writer:
                     self._thread = thread
                 # A multiprocessing child leaves through os._exit, and runs only these finalizers.
                 if util := sys.modules.get("multiprocessing.util"):
-                    util.Finalize(None, self.flush, args=(_EXIT_PATIENCE,), exitpriority=-100)
+                    util.Finalize(None, self.close, exitpriority=-100)
         finally:
             self._starting.release()
 
@@ -202,7 +202,8 @@ class Writer:
             self._delivery.disconnect()
         else:
             self._delivery.spool(_records([*self._in_hand, *self._queue], again=True))
-        for listener in self._listeners or ():
+        listeners, self._listeners = self._listeners, None
+        for listener in listeners or ():
             with guard("closing a listener"):
                 listener.close()
 

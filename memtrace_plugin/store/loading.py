@@ -49,13 +49,15 @@ class Loader:
     def nodes(self, ids: Iterable[str]) -> list[Node]:
         """The variables, in the order asked, each once. One that the store lacks is left out."""
         wanted = dict.fromkeys(ids)
-        self._keep_nodes(self._among(_NODES_BY_ID, [name for name in wanted if name not in self._nodes]))
+        if missing := [name for name in wanted if name not in self._nodes]:
+            self._keep_nodes(self._among(_NODES_BY_ID, missing))
         return [self._nodes[name] for name in wanted if name in self._nodes]
 
     def steps(self, ids: Iterable[str]) -> list[Step]:
         """The operations, in the order asked, each once. One that the store lacks is left out."""
         wanted = dict.fromkeys(ids)
-        self._join(self._recorded_steps(name for name in wanted if name not in self._steps))
+        if missing := [name for name in wanted if name not in self._steps]:
+            self._join(self._recorded_steps(missing))
         return [self._steps[name] for name in wanted if name in self._steps]
 
     def nodes_where(self, statement: Select[Any]) -> list[Node]:
@@ -112,7 +114,7 @@ class Loader:
         return [self._unjoined[name] for name in wanted if name in self._unjoined]
 
     def _load_twins(self, nodes: Iterable[Node]) -> None:
-        digests = {node.digest for node in nodes if node.key is not None} - self._keyed.keys()
+        digests = {node.digest for node in nodes if node.key is not None and node.digest not in self._keyed}
         self._keyed.update((digest, []) for digest in digests)
         for twin in self._keep_nodes(self._among(_KEYED_BY_DIGEST, digests)):
             self._keyed[twin.digest].append(twin)
@@ -200,7 +202,11 @@ class Loader:
 
     def users(self, nodes: list[Node]) -> dict[str, list[Step]]:
         """For each variable, the operations that read or retired it, in order."""
-        missing = [node for node in nodes if node.id not in self._users]
+        if missing := [node for node in nodes if node.id not in self._users]:
+            self._load_users(missing)
+        return {node.id: self._users[node.id] for node in nodes}
+
+    def _load_users(self, missing: list[Node]) -> None:
         self._load_twins(node for node in missing if node.producer)
         names = {
             node.id: [node.id, *(twin.id for twin in (self.twins(node) if node.producer else ()) if not twin.producer)]
@@ -215,4 +221,3 @@ class Loader:
             steps = self.steps(operation for name in names[node.id] for operation in naming[name])
             steps = [step for step in steps if node.id in step.inputs or node.id in step.retires]
             self._users[node.id] = sorted(steps, key=cmp_to_key(order.compare))
-        return {node.id: self._users[node.id] for node in nodes}

@@ -92,7 +92,7 @@ def save(database: Database, texts: dict[bytes, bytes]) -> None:
 
 def pieces_under(database: Database, roots: Iterable[bytes], known: dict[bytes, Piece]) -> None:
     """Add to `known` every piece of the texts `roots`."""
-    wanted = set(roots) - known.keys()
+    wanted = {root for root in roots if root not in known}
     while wanted:
         rows = database.among("SELECT digest, branch, body FROM memtrace_texts WHERE digest IN", wanted)
         known.update((digest, (branch, body)) for digest, branch, body in rows)
