@@ -82,7 +82,10 @@ class Corrector:
             rewritten = None
             if step.id not in repaired and len(corrected.rerun) < MOST_RERUNS:
                 rewritten = self._rerun(step, source, output, change, sample)
-            (corrected.rerun if rewritten else corrected.assumed).append(step)
+            if rewritten:
+                corrected.rerun.append(step)
+            elif not (step.kind == "update" and is_window(source) and is_window(output)):  # There is one a turn.
+                corrected.assumed.append(step)
             change = rewritten or change
         # A window or a summary goes to the prompt by itself. Any other memory has to be found first.
         searched = not route or any(step.kind == "retrieve" for _, step, _ in route)

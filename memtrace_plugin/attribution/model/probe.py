@@ -189,10 +189,11 @@ def _described(passage: Passage) -> dict[str, str]:
 
 
 def _schema(facts: int, texts: int, limit: int) -> dict[str, Any]:
+    # The quote comes first, so that the model has found the words before it names a text.
     claim = {
-        "fact": {"type": "integer", "enum": list(range(1, facts + 1))},
-        "text": {"type": "integer", "enum": list(range(1, texts + 1))},
         "quote": {"type": "string"},
+        "text": {"type": "integer", "enum": list(range(1, texts + 1))},
+        "fact": {"type": "integer", "enum": list(range(1, facts + 1))},
     }
     found = {"type": "array", "maxItems": limit, "items": {"type": "object", "properties": claim}}
     return {"type": "object", "properties": {"found": found}}

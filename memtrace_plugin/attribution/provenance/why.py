@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from memtrace_plugin.attribution.diagnosis import Excerpt
 from memtrace_plugin.attribution.provenance.grounds import Grounds, grounds_of
 from memtrace_plugin.attribution.provenance.sources import Link, excerpt, messages_behind, shared, visible_from
-from memtrace_plugin.attribution.text.words import terms
+from memtrace_plugin.attribution.text.words import abstains, terms
 from memtrace_plugin.attribution.turn import is_window
 from memtrace_plugin.graph import order
 from memtrace_plugin.graph.view import Node, Step
@@ -50,6 +50,8 @@ def why(trace: Trace, answer: Node) -> Why:
     grounds = grounds_of(trace, answer)
     turn = grounds.turn
     claimed = set(terms(answer.text)) - set(terms(turn.question.text if turn.question else ""))
+    if abstains(answer.text):
+        claimed = set()
     gathered = _gathered(grounds)
     echoes = {node: shared(node.text, claimed) for node in gathered if _in_prompt(grounds, node)}
     loudest = max(echoes.values(), default=0)
@@ -94,10 +96,11 @@ def _source(
     trace: Trace, answer: Node, node: Node, claimed: Collection[str], *, in_prompt: bool, echoed: bool
 ) -> Source:
     visible = visible_from(trace, answer)
-    words = claimed if is_window(node) else set(terms(node.text))
+    # A window holds the whole conversation, of which only what the answer repeats is worth showing.
+    words = {term for term in terms(node.text) if term in claimed or not is_window(node)}
     trails = [trail for trail in messages_behind(trace, [node], words, visible) if trail.node is not node]
     if is_window(node):
-        trails = [trail for trail in trails if shared(trail.node.text, claimed)]
+        trails = [trail for trail in trails if shared(trail.node.text, words)]
     steps = {step for trail in trails for step in trail.steps} or set(filter(None, [trace.producer(node.id)]))
     role = node.attributes.get("role")
     return Source(

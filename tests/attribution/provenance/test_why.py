@@ -42,6 +42,11 @@ def test_a_hit_that_never_reached_the_prompt_is_set_apart(agent, cli):
     assert "The answer's words are in" not in screen
 
 
+def test_an_answer_that_claims_nothing_echoes_nothing(agent, cli):
+    agent.ask([agent.remember("I know Rome.", "Ada knows Rome.", "rome")], "I don't know.")
+    assert [source["echoed"] for source in cli("why", "last", "--json").rows[0]["sources"]] == [False]
+
+
 def test_a_failed_search_is_shown_with_its_error(agent, cli):
     agent.ask([], "I do not know.", error="connection refused")
     assert "failed: connection refused" in cli("why", "last").out
