@@ -65,7 +65,8 @@ def everos(request):
     if "episodic memory generation expert" in prompt:
         return json.dumps({"title": "A remark", "content": " ".join(["The user spoke.", *facts])})
     if "episodic memory extraction analyst" in prompt:
-        return json.dumps({"atomic_facts": {"time": "today", "atomic_fact": facts}})
+        # The job dies on an episode with no fact in it, and the caller never hears.
+        return json.dumps({"atomic_facts": {"time": "today", "atomic_fact": facts}}) if facts else "No JSON today."
     if "User Profile Analyst" in prompt:
         return json.dumps({"explicit_info": items, "implicit_traits": []})
     if "user profile updater" in prompt:

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from memtrace_adapters.conformance import Subject, play, verify
+from memtrace_adapters.conformance.story import BERLIN, DOG, PARIS
 from tests.adapters.conformance import models
 from tests.adapters.conformance.hosted_service import hosted_service
+from tests.adapters.views import View
 
 pytestmark = pytest.mark.slow
 
@@ -95,4 +97,28 @@ def test_everos(conforms):
         "fail": ("extraction", "everos.boundary"),
         "miss": ("retrieval", "everos.search"),
     }
-    conforms("everos_client.py", blames, "everos", model=models.everos)
+    played = conforms("everos_client.py", blames, "everos", model=models.everos)
+
+    # The server is slow to start, so this one playing also shows the stages that the story does not follow.
+    with played.trace() as trace:
+        view = View(trace)
+
+        def steps(name, user):
+            return [step for step in view.steps(name) if step.scope == user]
+
+        facts = steps("everos.extract_facts", "ada")
+        assert sorted(text for step in facts for text in view.wrote(step)) == sorted(
+            [PARIS.said, DOG.said, BERLIN.said]
+        )
+        assert all("atomic_fact" in step.attributes["reply"] and trace.inputs(step)[0].producer for step in facts)
+        (dead,) = steps("everos.extract_facts", "dee")
+        assert (dead.status, dead.attributes["attempts"], dead.attributes["reply"]) == ("failed", 3, "No JSON today.")
+        assert "No JSON object" in dead.error
+        profile = steps("everos.profile", "ada")[-1]
+        assert (profile.kind, BERLIN.said in view.wrote(profile)[0]) == ("update", True)
+        assert all(node.producer for node in trace.inputs(profile))
+        (missed,) = steps("everos.search", "gus")
+        assert [(each["key"][:7], each["cut"]) for each in missed.attributes["candidates"]] == [
+            ("gus_ep_", "threshold")
+        ]
+        assert missed.run != trace.producer(trace.answer("last").id).run

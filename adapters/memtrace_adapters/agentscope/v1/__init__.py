@@ -9,7 +9,6 @@ from memtrace_plugin.recording import patching
 
 _REACT_HOOKS = {
     "__init__": replies.created,
-    "reply": replies.reply,
     "_acting": replies.acting,
     "_compress_memory_if_needed": compression.compress,
     "_retrieve_from_knowledge": knowledge.consult,
@@ -31,7 +30,7 @@ def install(module: ModuleType) -> None:
         "agentscope",
         module.__version__,
         supported=">=1.0.13,<2",
-        blind_spots="the inside of ReMe's long-term memories, realtime agents, and direct `reply()` on a custom agent",
+        blind_spots="the inside of ReMe's long-term memories, and realtime agents",
     )
     patching.patch(module.agent.AgentBase, "__call__", around(replies.reply))
     for method, hook in _REACT_HOOKS.items():
@@ -39,6 +38,7 @@ def install(module: ModuleType) -> None:
     patching.patch(module.formatter.TruncatedFormatterBase, "format", around(models.format_messages))
     hook_family(module.model.ChatModelBase, {"__call__": models.call})
     for base, hooks in (
+        (module.agent.AgentBase, {"reply": replies.reply, "observe": replies.observe}),
         (module.memory.MemoryBase, _MEMORY_HOOKS),
         (module.memory.LongTermMemoryBase, {"record": long_term.record, "retrieve": long_term.retrieve}),
         (module.rag.KnowledgeBase, {"add_documents": knowledge.add_documents, "retrieve": knowledge.retrieve}),

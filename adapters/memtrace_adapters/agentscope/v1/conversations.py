@@ -30,7 +30,8 @@ class Conversation:
     def __init__(self, memory: Any) -> None:
         self.user = named(getattr(memory, "user_id", None))
         self.session = named(getattr(memory, "session_id", None))
-        # A memory that has no ids of its own is named by its saved session, else by its first message.
+        self.agent: str | None = None
+        # A memory that has no ids of its own is named by its saved session, else by its agent and first message.
         self.key = f"history/{memory.session_id}" if hasattr(memory, "session_id") else None
         self.hints: set[str] = set()
         self.compressing = False
@@ -66,7 +67,7 @@ class Conversation:
     def look_inside(self, memory: Any) -> None:
         """Catch up with an `InMemoryMemory`, which costs nothing to read."""
         if type(content := getattr(memory, "content", None)) is list and all(type(row) is tuple for row in content):
-            self.key = self.key or (f"history/{content[0][0].id}" if content else None)
+            self.key = self.key or (f"history/{content[0][0].id}/{self.agent}" if content else None)
             self.observe([message for message, marks in content if HINT not in marks and COMPRESSED not in marks])
 
     def observe(self, messages: Sequence[Any]) -> None:
@@ -106,7 +107,7 @@ class Conversation:
 
     def _open(self) -> Window:
         if self._window is None:
-            self.key = self.key or f"history/{self.entries[0].id if self.entries else ''}"
+            self.key = self.key or f"history/{self.entries[0].id if self.entries else ''}/{self.agent}"
             self._window = window_for(self.key, self.scope)
         return self._window
 
@@ -129,5 +130,6 @@ def adopt(agent: Any) -> Conversation | None:
     if not hasattr(memory, "update_compressed_summary"):
         return None
     conversation = conversation_of(memory)
+    conversation.agent = conversation.agent or getattr(agent, "name", None)
     conversation.user = conversation.user or named(getattr(getattr(agent, "long_term_memory", None), "user_id", None))
     return conversation

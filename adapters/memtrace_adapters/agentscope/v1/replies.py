@@ -19,6 +19,12 @@ def created(agent: Any, *_: Any, **__: Any) -> Hook:
     adopt(agent)
 
 
+def observe(agent: Any, *_: Any, **__: Any) -> Hook:
+    """A custom agent may hear a message before it first replies."""
+    adopt(agent)
+    yield
+
+
 def reply(agent: Any, *args: Any, **named: Any) -> Hook:
     """Hooks both `__call__` and `reply`, since apps call either."""
     outer = state.current.get()

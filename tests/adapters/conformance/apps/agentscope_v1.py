@@ -1,6 +1,7 @@
 """AgentScope 1.x agents, one for each user. MEMORY in the environment says what they remember with."""
 
 import os
+from pathlib import Path
 
 from agentscope.agent import ReActAgent
 from agentscope.embedding import OpenAITextEmbedding
@@ -82,7 +83,9 @@ class Stored:
     ask = tell
 
     async def miss(self, user, question):
-        return await self.tell(user, question, formatter=OpenAIChatFormatter(CharTokenCounter(), max_tokens=200))
+        return await self.tell(
+            user, question, formatter=OpenAIChatFormatter(token_counter=CharTokenCounter(), max_tokens=200)
+        )
 
     async def lose(self, user, text):
         async with self.memory(user) as memory:
@@ -106,7 +109,7 @@ class Sql(Stored):
 class Redis(Stored):
     def memory(self, user):
         # The traced and the untraced playing share the server, and each has a working folder of its own.
-        return RedisMemory("chat", user, "127.0.0.1", int(os.environ["REDIS_PORT"]), key_prefix=f"{os.getcwd()}:")
+        return RedisMemory("chat", user, "127.0.0.1", int(os.environ["REDIS_PORT"]), key_prefix=f"{Path.cwd()}:")
 
 
 class LongTerm:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 for part in ("LLM", "EMBEDDING", "RERANK", "MULTIMODAL", "DECIDER"):
     os.environ.update({f"EVEROS_{part}__BASE_URL": sys.argv[1], f"EVEROS_{part}__API_KEY": "unused"})
 os.environ.update(EVEROS_ROOT=str(Path("everos").absolute()), EVEROS_MEMORIZE__MODE="chat", EVEROS_LOG_LEVEL="ERROR")
+os.environ["EVEROS_EMBEDDING__DIM"] = "256"
 Path("everos").mkdir(exist_ok=True)
 Path("everos/ome.toml").touch()
 

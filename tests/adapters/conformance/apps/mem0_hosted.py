@@ -1,6 +1,7 @@
 """The client of Mem0's hosted service, pointed at the stand-in that MEM0_HOST names, beside the plain client."""
 
 import os
+from pathlib import Path
 
 from mem0 import MemoryClient
 from openai import OpenAI
@@ -10,7 +11,7 @@ class App:
     def __init__(self, url):
         self.client = OpenAI(base_url=url, api_key="unused")
         # The stand-in keeps each key's memories apart, and each playing has a working folder of its own.
-        self.memory = MemoryClient(api_key=os.path.basename(os.getcwd()), host=os.environ["MEM0_HOST"])
+        self.memory = MemoryClient(api_key=Path.cwd().name, host=os.environ["MEM0_HOST"])
 
     def tell(self, user, text):
         added = self.memory.add(text, user_id=user, async_mode=False)
