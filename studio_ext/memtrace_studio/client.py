@@ -51,12 +51,22 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Reply:
+    """One bubble, less our notes in it."""
+
+    messages: tuple[str, ...]
+    """Their ids."""
+    timestamp: str
+    """That of the latest."""
+
+
+@dataclass(frozen=True)
 class Transcript:
     """What Studio holds of a run."""
 
     run: Run
-    replies: dict[str, str]
-    """Each reply's id, in order, with the timestamp of its latest message that is not a note of ours."""
+    replies: dict[str, Reply]
+    """By id, in order."""
 
 
 NOTE_PREFIX = "memtrace-note-"
@@ -116,7 +126,7 @@ class Studio:
                         if event == "pushRunData":
                             found = Run(data["id"], data["project"], data["name"], data["timestamp"])
                         elif event == "pushMessages" and found:
-                            return Transcript(found, {reply["replyId"]: _last_spoken(reply) for reply in data})
+                            return Transcript(found, {reply["replyId"]: _reply(reply) for reply in data})
         except (ValueError, LookupError, TypeError) as error:
             raise StudioError(f"{self.origin} described a run in a form that is not Studio 1.0's") from error
         raise StudioError(f"{self.origin} did not describe the run")
@@ -162,6 +172,6 @@ class Studio:
         return reply
 
 
-def _last_spoken(reply: Json) -> str:
-    spoken = [message["timestamp"] for message in reply["messages"] if not message["id"].startswith(NOTE_PREFIX)]
-    return str(max(spoken, default=reply["createdAt"]))
+def _reply(reply: Json) -> Reply:
+    spoken = {each["id"]: each["timestamp"] for each in reply["messages"] if not each["id"].startswith(NOTE_PREFIX)}
+    return Reply(tuple(spoken), str(max(spoken.values(), default=reply["createdAt"])))

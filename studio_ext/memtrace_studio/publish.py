@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from memtrace_plugin import settings
+from memtrace_plugin.attribution.checks.api import RULES
 from memtrace_plugin.attribution.checks.finding import Finding
 from memtrace_plugin.attribution.diagnosis import Diagnosis
 from memtrace_plugin.attribution.turn import enclosing, read_turn
@@ -15,7 +16,7 @@ from memtrace_plugin.store import notes as stored_notes
 from memtrace_plugin.store.trace import Trace
 from memtrace_studio import activity, notes, queries, runs, story
 from memtrace_studio.activity import Mark
-from memtrace_studio.client import NOTE_PREFIX, Json, Message, Studio, StudioError, Transcript
+from memtrace_studio.client import NOTE_PREFIX, Json, Message, Reply, Studio, StudioError, Transcript
 
 _TIMEOUT = 5
 
@@ -82,7 +83,9 @@ class _Poster:
             place = self._under(answer) if answer else self._beside(step)
             topic = f"{finding.rule}/{step.id}"
             self._note(place, topic, notes.of_finding(finding, step))
-            self._verdict(place, topic, Mark(f"✕ {finding.rule}", finding.rule, {"fix": finding.fix}), step, step)
+            self._verdict(
+                place, topic, Mark(f"✕ {RULES[finding.rule].title}", finding.rule, {"fix": finding.fix}), step, step
+            )
             self._include([step])
 
     def send_spans(self, diagnoses: Sequence[Diagnosis]) -> None:
@@ -94,17 +97,17 @@ class _Poster:
 
     def _marks(self, diagnoses: Sequence[Diagnosis]) -> dict[str, Mark]:
         """An operation keeps its mark for as long as any answer's latest diagnosis blames it."""
-        people = {Selection(each.scope, each.experiment) for each in diagnoses}
+        people = {Selection(each.scope, each.experiment) for each in self._steps.values()}
         earlier = (body for person in people for body in stored_notes.diagnoses(self._trace.store, person))
         latest = {each.answer: each for each in (*queries.readable(earlier), *diagnoses)}
         faulty = {
             fault.operation: _mark(each, fault.error_type)
             for each in latest.values()
             for fault in each.faults
-            if fault.operation in self._steps
+            if fault.operation
         }
         # Studio folds the tree, so the way down to a fault is signposted.
-        around = [outer.id for name in faulty for outer in enclosing(self._trace, self._steps[name])]
+        around = [outer.id for step in self._trace.steps(faulty) for outer in enclosing(self._trace, step)]
         return dict.fromkeys(around, Mark("✕ fault inside", None)) | faulty
 
     def _include(self, steps: Iterable[Step | None]) -> None:
@@ -117,13 +120,13 @@ class _Poster:
         transcript = self._run(told, answer)
         run = transcript.run.id
         hosts = told.inherited("studio_reply") if told else None
-        for reply in (runs.reply_id(run, answer.id), hosts, answer.key):
+        for reply in (runs.reply_id(run, answer.id), hosts):
             if reply in transcript.replies:
-                return _Place(run, reply, transcript.replies[reply])
+                return _Place(run, reply, transcript.replies[reply].timestamp)
         for spoken in filter(None, (self._trace.question(answer), answer)):
             message = runs.chat_message(run, spoken, told.inherited("agent") if told else None)
             self._studio.push(run, message)
-            transcript.replies[message.reply] = message.timestamp
+            transcript.replies[message.reply] = Reply((message.id,), message.timestamp)
         return _Place(run, message.reply, message.timestamp)
 
     def _beside(self, step: Step) -> _Place:
@@ -145,7 +148,7 @@ class _Poster:
 
     def _note(self, place: _Place, topic: str, content: list[Json]) -> None:
         # After a reload, Studio sorts a reply's messages by their timestamps as text.
-        after = place.timestamp + ("" if "." in place.timestamp else ".") + "1"
+        after = place.timestamp + ("" if "." in place.timestamp else ".") + ("1" if topic == "diagnosis" else "2")
         self._studio.push(place.run, Message(_name(place, topic), place.reply, "MemTrace", "assistant", content, after))
 
     def _verdict(self, place: _Place, topic: str, mark: Mark, blamed: Step | None, beside: Step | None) -> None:

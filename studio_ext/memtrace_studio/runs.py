@@ -68,9 +68,9 @@ def reply_id(run: str, variable: str) -> str:
     return f"{run}/{variable}"
 
 
-def variable_of(run: str, reply: str) -> str | None:
-    """The variable that `reply_id` was given, or None for a reply that the host pushed."""
-    return reply.removeprefix(f"{run}/") if reply.startswith(f"{run}/") else None
+def variable_of(run: str, message: str) -> str | None:
+    """The variable that `reply_id` was given, or None for a message that the host pushed."""
+    return message.removeprefix(f"{run}/") if message.startswith(f"{run}/") else None
 
 
 def chat_message(run: str, variable: Variable | Node, agent: str | None = None) -> Message:

@@ -11,9 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from memtrace_studio.client import Message, Run, Studio
 from memtrace_studio.guard import Guard
-from memtrace_studio.panel.app import create_panel
 from memtrace_studio.viewer.app import create_viewer
 from tests.studio import app
 from tests.studio.browser import CHROMIUM, chromium
@@ -189,12 +187,3 @@ def test_the_panel_follows_the_run_and_the_reply_and_can_be_closed(page, studio,
     expect(viewer.locator(".entry")).to_be_visible()
     page.evaluate("history.pushState(null, '', '/overview')")
     expect(dock).to_be_hidden()
-
-
-def test_the_panel_finds_the_answers_of_a_run_that_the_app_reports(page, stand_in, diagnosed, store_path):
-    host = Studio(stand_in.url, timeout=60)
-    host.register(Run("theirs", "any", "their name", "2026-03-09 18:00:00"), "done")
-    host.push("theirs", Message("m", "reply-city", "Friday", "assistant", "You live in Paris.", "2026-03-09 18:00:01"))
-    with serving(Guard(create_panel(str(store_path), stand_in.url)), lifespan="on") as url:
-        page.goto(f"{url}/projects/any/runs/theirs")
-        expect(page.frame_locator("#viewer").locator("h1")).to_have_text("An update lost the fact")

@@ -4,7 +4,17 @@ import pytest
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from memtrace_plugin.errors import InputError
-from memtrace_studio.client import NOTE_PREFIX, Message, RefusedError, Run, Studio, StudioError, Transcript, origin
+from memtrace_studio.client import (
+    NOTE_PREFIX,
+    Message,
+    RefusedError,
+    Reply,
+    Run,
+    Studio,
+    StudioError,
+    Transcript,
+    origin,
+)
 from tests.studio.stand_in import serving
 
 RUN = Run("run-1", "Ada's / 项目", "first", "2026-01-05 10:00:00")
@@ -32,7 +42,7 @@ def test_a_run_is_read_back_without_our_own_notes(stand_in):
     studio.register(RUN, "running")
     studio.push(RUN.id, Message("m", "reply", "Friday", "assistant", "Paris \x1e", "2026-01-05 10:00:01"))
     studio.push(RUN.id, Message(f"{NOTE_PREFIX}n", "reply", "Friday", "assistant", "Note", "2026-01-05 10:00:02"))
-    assert studio.transcript(RUN.id) == Transcript(RUN, {"reply": "2026-01-05 10:00:01"})
+    assert studio.transcript(RUN.id) == Transcript(RUN, {"reply": Reply(("m",), "2026-01-05 10:00:01")})
     assert studio.page(RUN) == f"{stand_in.url}/projects/Ada%27s%20%2F%20%E9%A1%B9%E7%9B%AE/runs/run-1"
 
 

@@ -1,11 +1,14 @@
 """Real AgentScope apps, on a scripted model, against the stand-in."""
 
 import asyncio
+import os
 
 import pytest
+from starlette.testclient import TestClient
 
 import memtrace_plugin as memtrace
 from memtrace_plugin.testing.model_server import ModelServer
+from memtrace_studio.panel.app import create_panel
 from tests.adapters.scripted import chat_model
 
 pytestmark = pytest.mark.slow
@@ -67,3 +70,8 @@ def test_a_version_one_app_keeps_its_own_run_and_gets_the_diagnosis_in_its_reply
     assert (answer, note[:10]) == ("You live in Paris.", "**MemTrace")
     ours = [span for span in studio.spans.values() if "memtrace" in span["attributes"]]
     assert {span["conversationId"] for span in ours} == {run}
+    with TestClient(create_panel(os.environ["MEMTRACE_STORE"], studio.url)) as panel:
+        opened = panel.get("/memtrace/run", params={"id": run, "open": "verdict"})
+        clicked = panel.get("/memtrace/reply", params={"run": run, "reply": reply["replyId"]}).json()["page"]
+    assert "Is this verdict right?" in opened.text
+    assert str(opened.url).endswith(f"/memtrace/{clicked}")

@@ -73,6 +73,21 @@ def test_one_answers_diagnosis_leaves_anothers_mark(studio, diagnosed, read_trac
     assert row(studio.span("update-tram")).startswith("✕")
 
 
+def test_a_finding_follows_the_diagnosis_and_leaves_its_marks(studio, diagnosed, read_trace, cli):
+    blame = {"operation": "search-name"}
+    found = diagnosed["answer-name"]
+    found = found.model_copy(update={**blame, "faults": (found.faults[0].model_copy(update=blame),)})
+    save(read_trace().store, [found])
+    cli("check", code=1)
+    assert row(studio.span("turn-name")) == "✕ fault inside · reply"
+    publish.publish(read_trace(), [found], [])
+    (run,) = studio.runs
+    assert [note[0]["text"].partition(":")[0] for note in reply_to(studio, run, 1)[1:]] == [
+        "**MemTrace",
+        "**MemTrace check",
+    ]
+
+
 def test_an_imported_case_gets_a_run_of_its_own(stand_in, patient, cli, monkeypatch, play, tmp_path):
     def story():
         with memtrace.context(scope="ada", experiment="baseline"):

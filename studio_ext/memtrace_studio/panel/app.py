@@ -12,12 +12,12 @@ from memtrace_plugin.graph.view import Node
 from memtrace_plugin.store.location import locate
 from memtrace_plugin.store.trace import Trace
 from memtrace_studio import queries, runs
-from memtrace_studio.client import Studio, StudioError
+from memtrace_studio.client import Reply, Studio, StudioError
 from memtrace_studio.panel.proxy import create_proxy
 from memtrace_studio.viewer.answers import answers_to, rows
 from memtrace_studio.viewer.app import create_viewer
 from memtrace_studio.viewer.drawing import paged, to
-from memtrace_studio.viewer.visit import PageNumber, Visiting
+from memtrace_studio.viewer.visit import PageNumber, Visit, Visiting
 
 _router = APIRouter()
 
@@ -31,11 +31,7 @@ def create_panel(store: str, studio: str) -> Starlette:
 @_router.get("/run")
 def run(visit: Visiting, id: str, open: str | None = None, page: PageNumber = 1) -> Response:
     """The run's answers, newest first. With `open`, its latest verdict if it has one."""
-    try:
-        transcript = Studio(visit.site.studio or "").transcript(id)
-    except StudioError as error:
-        raise InputError(f"{error}.") from None
-    spoken = _spoken(visit.trace, id, reversed(transcript.replies)) if transcript and visit.has_store else []
+    spoken = _spoken(visit.trace, id, reversed(_replies(visit, id).values())) if visit.has_store else []
     answers = [node for node in spoken if node.kind == "answer"]
     if open and answers:
         diagnosed = queries.latest_diagnoses(visit.trace.store, [answer.id for answer in answers])
@@ -49,16 +45,25 @@ def run(visit: Visiting, id: str, open: str | None = None, page: PageNumber = 1)
 @_router.get("/reply")
 def reply(visit: Visiting, run: str, reply: Annotated[list[str], Query()]) -> dict[str, str | None]:
     """The page for a clicked question or answer, whose id is one of `reply`."""
-    answers = (answer for node in _spoken(visit.trace, run, reply) for answer in answers_to(visit.trace, node))
+    clicked = [found for name, found in _replies(visit, run).items() if name in reply]
+    answers = (answer for node in _spoken(visit.trace, run, clicked) for answer in answers_to(visit.trace, node))
     return {"page": next((to("answer", id=answer.id) for answer in answers), None)}
 
 
-def _spoken(trace: Trace, run: str, replies: Iterable[str]) -> list[Node]:
-    """A reply that we pushed names its variable. One that the host pushed has the answer's key."""
-    named = {reply: runs.variable_of(run, reply) for reply in replies}
+def _replies(visit: Visit, run: str) -> dict[str, Reply]:
+    try:
+        transcript = Studio(visit.site.studio or "").transcript(run)
+    except StudioError as error:
+        raise InputError(f"{error}.") from None
+    return transcript.replies if transcript else {}
+
+
+def _spoken(trace: Trace, run: str, replies: Iterable[Reply]) -> list[Node]:
+    """A message that we pushed names its variable. The id of one that the host pushed is its variable's key."""
+    named = {message: runs.variable_of(run, message) for reply in replies for message in reversed(reply.messages)}
     trace.nodes(filter(None, named.values()))
     found = (
-        trace.nodes([variable]) if variable else trace.find_nodes(kinds=["answer"], key=reply, limit=1)
-        for reply, variable in named.items()
+        trace.nodes([variable]) if variable else trace.find_nodes(kinds=["answer", "message"], key=message, limit=1)
+        for message, variable in named.items()
     )
     return [node for nodes in found for node in nodes]
