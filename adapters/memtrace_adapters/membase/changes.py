@@ -1,6 +1,6 @@
 """What one call of a layer added, rewrote and removed, from its memories before and after."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from memtrace_adapters import chat
@@ -51,18 +51,24 @@ class Change:
         else:
             self._apart(written, removed, raised)
 
-    def _apart(self, written: Memories, removed: Iterable[str], raised: BaseException | None) -> None:
-        """Each old memory that a new message displaced gets an operation of its own, which alone is to blame."""
+    def _apart(self, written: Memories, removed: Sequence[str], raised: BaseException | None) -> None:
+        """Storing the new, rewriting the old and removing it are operations of their own, since each is a fault."""
+        main = self.main
         new = {key: text for key, text in written.items() if key not in self.before}
-        facts = {key: self.main.output("fact", text) for key, text in written.items() if key not in new}
-        self._apply(self.main, new, ())
+        rewritten = {key: text for key, text in written.items() if key in self.before}
+        if rewritten and not new:
+            main.kind, new, rewritten = "update", rewritten, {}
+        # The tokens were spent once.
+        call = {name: value for name, value in main.attributes.items() if name != "usage"}
+        said = list(main.inputs)
+        self._apply(main, new, ())
         self._finish(raised)
-        for key, fact in facts.items():
-            with recorder.operation("update", name=self.name, inputs=[fact]) as operation:
-                self._apply(operation, {key: written[key]}, ())
-        for key in removed:
-            with recorder.operation("delete", name=self.name, inputs=self.main.inputs) as operation:
-                self._apply(operation, {}, [key])
+        if rewritten:
+            with recorder.operation("update", name=self.name, inputs=said, attributes=call) as operation:
+                self._apply(operation, rewritten, ())
+        if removed:
+            with recorder.operation("delete", name=self.name, inputs=said, attributes=call) as operation:
+                self._apply(operation, {}, removed)
 
     def _finish(self, raised: BaseException | None) -> None:
         main = self.main
@@ -75,7 +81,7 @@ class Change:
             main.use(*(each.variable for each in self.said))
         main.finish(raised)
 
-    def _apply(self, operation: Operation, written: Memories, removed: Iterable[str]) -> None:
+    def _apply(self, operation: Operation, written: Memories, removed: Sequence[str]) -> None:
         state, attributes = self.state, None
         if self.profile.window:
             attributes = {"role": "window"}

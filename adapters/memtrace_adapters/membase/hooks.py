@@ -39,10 +39,14 @@ def install() -> None:
         _patch(module, hooks)
         patching.carry_context(module)
     swallowed.watch_prints("membase.inference_utils.backends")
-    base = sys.modules["membase.layers.base"].MemBaseLayer
+    hook_layers(sys.modules["membase.layers.base"].MemBaseLayer)
+    _on_subclasses(sys.modules["membase.datasets.online_base"].OnlineMemBaseDataset, _hook_online_dataset)
+
+
+def hook_layers(base: type) -> None:
+    """Hook every class that extends `MemBaseLayer`."""
     _patch(base, {"flush": writes.flush})
     _on_subclasses(base, _hook_layer)
-    _on_subclasses(sys.modules["membase.datasets.online_base"].OnlineMemBaseDataset, _hook_online_dataset)
 
 
 def _patch(target: str | type, hooks: _Hooks) -> None:

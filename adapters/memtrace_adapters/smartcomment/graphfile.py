@@ -1,103 +1,53 @@
 """Read a graph file of any size in one pass, and check it before anything is made of it."""
 
-import codecs
 import marshal
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from array import array
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import IO, Any
 
-import ijson
-
 from memtrace_adapters.smartcomment import source
 from memtrace_adapters.smartcomment.kinds import is_hit
-from memtrace_adapters.smartcomment.source import Edge, Graph, Node, Op
+from memtrace_adapters.smartcomment.source import Content, Edge, Graph, Node, Op
+from memtrace_adapters.smartcomment.streaming import Cursor, Malformed
 from memtrace_plugin.errors import InputError
 
-_Events = Iterator[tuple[str, Any]]
-_READ_SIZE = 1 << 18
 
+class _Spool:
+    """The nodes' values and metadata, which are most of a real graph, in a file of our own."""
 
-@dataclass(slots=True)
-class _Spooled:
-    spool: IO[bytes]
-    offset: int
-    size: int
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._offsets = array("q", [0])
 
-    def __call__(self) -> tuple[str, Mapping[str, Any]]:
-        self.spool.seek(self.offset)
-        loaded: tuple[str, Mapping[str, Any]] = marshal.loads(self.spool.read(self.size))
-        return loaded
+    def append(self, content: tuple[str, dict[str, Any]]) -> None:
+        self._offsets.append(self._offsets[-1] + self._file.write(marshal.dumps(content)))
+
+    def __getitem__(self, index: int) -> Content:
+        start = self._file.seek(self._offsets[index])
+        content: Content = marshal.loads(self._file.read(self._offsets[index + 1] - start))
+        return content
 
 
 def parse(file: IO[bytes], name: str, spool: IO[bytes]) -> Graph:
     """Read a whole graph, moving its values to `spool`, which must stay open for as long as the nodes are used."""
-    reader = _Reader(name, spool)
-    start = file.read(len(codecs.BOM_UTF8))
+    reader = _Reader(name, _Spool(spool))
     try:
-        reader.read(_events(start.removeprefix(codecs.BOM_UTF8), file))
-    except (ijson.JSONError, UnicodeError, RecursionError) as error:
-        cause = error.args[0] if error.args else ""
-        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(error)
+        reader.read(Cursor(file))
+    except Malformed as error:
         raise InputError(
-            f"{name}: {reader.place} is cut off or is not valid JSON ({cause.splitlines()[0].strip()}). "
-            "Copy or export the graph again."
+            f"{name}: {reader.place} is cut off or is not valid JSON ({error}): copy or export the graph again."
         ) from None
     except ValueError as error:
-        raise InputError(f"{name}: {reader.place} {error}. Export the graph again with smartcomment.") from None
+        raise InputError(f"{name}: {reader.place} {error}: export the graph again with smartcomment.") from None
     reader.join_edges()
     _refuse_cycle(reader.graph, name)
     return reader.graph
 
 
-def _events(start: bytes, file: IO[bytes]) -> _Events:
-    batch = ijson.sendable_list()
-    parser = ijson.basic_parse_coro(batch, use_float=True)
-    chunk = start + file.read(_READ_SIZE)
-    try:
-        while chunk:
-            parser.send(chunk)
-            yield from batch
-            batch.clear()
-            chunk = file.read(_READ_SIZE)
-        parser.close()
-    except ijson.JSONError:
-        # What was parsed before the error is still handed on, so that the message can name the record.
-        yield from batch
-        raise
-    yield from batch
-
-
-def _build(event: str, value: Any, events: _Events) -> Any:
-    # ijson's own `items` takes one list per pass over the file, and a graph has five.
-    if event == "start_map":
-        built = {}
-        for event, key in events:
-            if event == "end_map":
-                break
-            event, value = next(events)
-            built[key] = _build(event, value, events) if value is None else value
-        return built
-    if event == "start_array":
-        items = []
-        for event, value in events:
-            if event == "end_array":
-                break
-            items.append(_build(event, value, events))
-        return items
-    return value
-
-
-def _keys(events: _Events) -> Iterator[tuple[str, str, Any]]:
-    for event, key in events:
-        if event == "end_map":
-            return
-        yield key, *next(events)
-
-
 class _Reader:
-    def __init__(self, name: str, spool: IO[bytes]) -> None:
+    def __init__(self, name: str, spool: _Spool) -> None:
         self.graph = Graph()
         self._name = name
         self._spool = spool
@@ -109,22 +59,22 @@ class _Reader:
     def place(self) -> str:
         return "the file" if self._list is None else f"data.{self._list}[{self._index}]"
 
-    def read(self, events: _Events) -> None:
+    def read(self, cursor: Cursor) -> None:
         lists: set[str] = set()
-        if next(events, ("", None))[0] == "start_map":
-            for key, event, value in _keys(events):
-                if (key, event) == ("data", "start_map"):
-                    lists = self._read_data(events)
+        if cursor.peek() == "{":
+            for key in cursor.keys():
+                if (key, cursor.peek()) == ("data", "{"):
+                    lists = self._read_data(cursor)
                 else:
-                    self.graph.header[key] = _build(event, value, events)
-            # Running to the end is what finds text after the graph.
-            next(events, None)
+                    self.graph.header[key] = cursor.value()
         if missing := [f"data.{name}" for name in ("nodes", "edges", "operations") if name not in lists]:
-            raise ValueError(f"is not a smartcomment graph: it has no list {missing[0]}")
+            raise ValueError(f"is not a smartcomment graph, as it has no list {missing[0]}")
+        if cursor.peek():
+            raise Malformed("more text follows the graph")
         source.text_field(self.graph.header, "graph_id")
         source.metadata_of(self.graph.header)
 
-    def _read_data(self, events: _Events) -> set[str]:
+    def _read_data(self, cursor: Cursor) -> set[str]:
         takers = {
             "nodes": self._node,
             "edges": self._edge,
@@ -133,27 +83,23 @@ class _Reader:
             "annotations": self.graph.annotations.append,
         }
         lists = set()
-        for key, event, value in _keys(events):
-            if key not in takers or event != "start_array":
-                _build(event, value, events)
+        for key in cursor.keys():
+            if key not in takers or cursor.peek() != "[":
+                cursor.value()
                 continue
             lists.add(key)
             self._list, self._index = key, 0
-            for event, value in events:
-                if event == "end_array":
-                    break
-                if event != "start_map":
+            for index, _ in enumerate(cursor.items()):
+                self._index = index
+                if not isinstance(record := cursor.value(), dict):
                     raise ValueError("is not an object")
-                takers[key](_build(event, value, events))
-                self._index += 1
+                takers[key](record)
             self._list = None
         return lists
 
     def _node(self, record: Mapping[str, Any]) -> None:
-        packed = marshal.dumps((source.text_field(record, "value"), source.metadata_of(record)))
-        node = source.make_node(record, self._index, _Spooled(self._spool, self._spool.tell(), len(packed)))
-        self._spool.write(packed)
-        node.id = sys.intern(node.id)
+        node = source.make_node(record, len(self.graph.nodes), self._spool)
+        self._spool.append((source.text_field(record, "value"), source.metadata_of(record)))
         if self.graph.nodes.setdefault(node.id, node) is not node:
             raise ValueError(f"repeats the node {node.id!r}")
 
@@ -185,7 +131,7 @@ class _Reader:
             except KeyError as error:
                 raise InputError(
                     f"{self._name}: data.edges[{index}] names the {'node' if op in ops else 'operation'} "
-                    f"{error.args[0]!r}, which is not in the file. Export the graph again with smartcomment."
+                    f"{error.args[0]!r}, which is not in the file: export the graph again with smartcomment."
                 ) from None
         self._links.clear()
         self.graph.edges.sort(key=lambda edge: edge.created)
@@ -215,6 +161,6 @@ def _refuse_cycle(graph: Graph, name: str) -> None:
         steps = set(zip(error.args[1], error.args[1][1:], strict=False))
         edge = next(edge for edge in reversed(backward) if (edge.source, edge.target) in steps)
         raise InputError(
-            f"{name}: data.edges[{edge.index}], from {edge.source.id!r} to {edge.target.id!r}, closes a cycle. "
-            "A variable cannot come from itself: record the later value as a new version."
+            f"{name}: data.edges[{edge.index}], from {edge.source.id!r} to {edge.target.id!r}, closes a cycle: "
+            "record the later value as a new version."
         ) from None

@@ -63,7 +63,6 @@ class Lineage:
         self.trails: defaultdict[Var, Trail] = defaultdict(Trail)
         self._bound: dict[Node, Binding] = {}
         self._for_query: dict[tuple[Node, Var], Binding] = {}
-        self._copies: dict[Node, int] = {}
         self._messages: dict[str, Var] = {}
         self._waiting: dict[Node, None] = {}
         self._conversation: str | None = None
@@ -137,7 +136,7 @@ class Lineage:
 
     def derive(self, node: Node, kind: str, text: str, **fields: Any) -> Var:
         """Write out one more variable that comes from a node."""
-        copy = self._copies[node] = self._copies.get(node, 0) + 1
+        copy = node.copies = node.copies + 1
         identity = variable_id(self.graph_id, node.id) + (f"#{copy}" if copy > 1 else "")
         # A merged node is as old as the first of its values.
         variable = self.invent(identity, kind, text, node=node, time=node.time if copy == 1 else None, **fields)

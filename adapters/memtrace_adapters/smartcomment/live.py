@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -65,6 +64,7 @@ class LiveGraph:
         header = {name: getattr(network, name) for name in ("graph_id", "user_id", "project_id", "metadata")}
         self._graph = Graph(header)
         self._translation = Translation(self._graph, ambient.get().experiment or settings.experiment())
+        self._contents: list[source.Content] = []
         self._workers: dict[Op, object] = {}
         # A graph that was loaded from a file goes on from its earlier records, which may be stored already.
         driver = network._driver
@@ -115,8 +115,8 @@ class LiveGraph:
 
     def _node(self, variable: Any) -> Node:
         record = {**vars(variable), "metadata": variable.metadata}
-        loaded = (variable.value, source.metadata_of(record))
-        node = source.make_node(record, len(self._graph.nodes), lambda: loaded)
+        node = source.make_node(record, len(self._contents), self._contents)
+        self._contents.append((variable.value, source.metadata_of(record)))
         self._graph.nodes[node.id] = node
         return node
 
@@ -138,9 +138,11 @@ def _record(records: Iterable[Record]) -> None:
                 fields = {name: record.get(name) for name in ("id", "key", "speaker", "attributes")}
                 recorder.variable(record["kind"], record["text"], **fields)
                 continue
-            operation = recorder.operation(record["kind"], name=record.get("name"), attributes=record["attributes"])
-            operation.id, operation.status = record["id"], record.get("status", "ok")
-            operation.started = datetime.fromisoformat(record["started"]).astimezone(UTC)
+            # Not smartcomment's start: an operation is closed late, and would seem to overlap the next one.
+            operation = recorder.operation(
+                record["kind"], name=record.get("name"), attributes=record["attributes"], id=record["id"]
+            )
+            operation.status = record.get("status", "ok")
             operation.use(*map(Variable.stored, record["inputs"]))
             operation.retire(*map(Variable.stored, record.get("retires", ())))
             operation.outputs += map(Variable.stored, record["outputs"])

@@ -49,13 +49,14 @@ def _rankings(step: Step) -> dict[Node, dict[str, float | None]]:
 
 def write_answer(step: Step, answer: Node) -> None:
     """Write the answer, and apart from it the making of its prompt, since each can lose a fact."""
-    lineage, inputs = step.lineage, step.inputs
+    lineage = step.lineage
     step.attributes["model"] = step.attributes["model"] or step.session.get("qa_model")
+    found = lineage.trails[step.query].context if step.query else None
+    inputs = [found, *step.inputs]
     if context := step.wrote("context"):
         prompt = lineage.derive(context, "prompt", _prompt(step, values.text_of(context.load()[0])))
         lineage.bind(context, [prompt], step.query)
-        found = lineage.trails[step.query].context if step.query else None
-        step.emit("assemble", [found, *inputs], [prompt], id=f"{step.id}/assemble", attributes={})
+        step.emit("assemble", inputs, [prompt], id=f"{step.id}/assemble", attributes={})
         inputs = [prompt]
     given = lineage.write(answer, "answer", attributes={"question": step.query and step.query.id})
     lineage.bind(answer, [given], step.query)

@@ -2,9 +2,9 @@
 
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 NO_NODE = "COMMENT:NONE@1"
 NO_OPERATION = "__none_op__"
@@ -13,6 +13,15 @@ OURS = "memtrace"
 
 _CONTENT_NAME = re.compile(r"[\w.]+:[0-9a-f]{40}")
 _SCORE = re.compile(r"score is (-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
+
+
+Content = tuple[str, Mapping[str, Any]]
+
+
+class Contents(Protocol):
+    """Each node's value and metadata, by its index."""
+
+    def __getitem__(self, index: int, /) -> Content: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -25,9 +34,14 @@ class Node:
     category: str
     created: str
     index: int
-    load: Callable[[], tuple[str, Mapping[str, Any]]]
+    contents: Contents
     exported: bool = False
     time: str | None = None
+    copies: int = 0
+    """How many of our variables have been made of it."""
+
+    def load(self) -> Content:
+        return self.contents[self.index]
 
     @property
     def named_by_content(self) -> bool:
@@ -85,32 +99,32 @@ def text_field(record: Mapping[str, Any], name: str, default: str | None = None)
 def metadata_of(record: Mapping[str, Any]) -> dict[str, Any]:
     """A record's metadata, less the copies of source code that MemBase puts there."""
     metadata = record.get("metadata") or {}
-    if not isinstance(metadata, Mapping):
+    if not isinstance(metadata, dict):
         raise ValueError("has a `metadata` that is not an object")
     return {name: value for name, value in metadata.items() if name != "source_code"}
 
 
-def make_node(record: Mapping[str, Any], index: int, load: Callable[[], tuple[str, Mapping[str, Any]]]) -> Node:
+def make_node(record: Mapping[str, Any], index: int, contents: Contents) -> Node:
     """The node that a record of `data.nodes` describes."""
     name = text_field(record, "name", record.get("full_node_id"))
     class_name = sys.intern(text_field(record, "class_name", "")) or None
     full_name = f"{class_name}:{name}" if class_name else name
     return Node(
-        id=text_field(record, "full_node_id", f"{full_name}@{record.get('version', 1)}"),
+        id=sys.intern(text_field(record, "full_node_id", f"{full_name}@{record.get('version', 1)}")),
         name=name,
         class_name=class_name,
         category=sys.intern(text_field(record, "category", "variable")),
         created=text_field(record, "created_at", ""),
         index=index,
-        load=load,
-        exported=OURS in (record.get("metadata") or ()),
+        contents=contents,
+        exported=OURS in metadata_of(record),
     )
 
 
 def make_op(record: Mapping[str, Any]) -> Op:
     """The operation that a record of `data.operations` describes."""
     return Op(
-        id=text_field(record, "op_id"),
+        id=sys.intern(text_field(record, "op_id")),
         name=sys.intern(text_field(record, "op_name", "")) or None,
         category=sys.intern(text_field(record, "category", "operation")),
         created=text_field(record, "created_at", ""),

@@ -91,7 +91,7 @@ class Graph:
         context = self.node(repr("\n".join(hits.values())), "memory_context", class_name="context")
         template = self.node(repr("Question: $question\nMemories:\n$context"), "prompt")
         prediction = self.node(repr(given), "llm_response", class_name="prediction")
-        self.link(answering, hits, [context])
+        self.link(answering, hits or [self.node("NONE", "sentinel", "COMMENT:NONE")], [context])
         self.link(answering, [query, context, template], [prediction])
         judge = self.op("llm-judge", "evaluation")
         reply = self.node(repr("WRONG" if score == "0.0" else "CORRECT"), "llm_response", class_name="judge_response")
@@ -129,7 +129,7 @@ class Graph:
 
 
 def with_faults(annotated=False, **header):
-    """A Mem0 graph in which six questions go wrong, each in its own way. Gives it, and each one's type and operation."""
+    """A Mem0 graph in which six questions go wrong, each in its own way, and each one's type and operation."""
     graph = Graph(**header)
     dropped, _ = graph.extract("D1:1", "Noor", "I adopted a ferret and her name is Clementine.", [])
     graph.extract("D1:2", "Pavel", "Lovely!", [])
