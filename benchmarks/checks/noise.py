@@ -19,20 +19,18 @@ _NAMED_PLACE = re.compile(r"(?<=\b(?:in|to|at) )(?!\w+ \d)[A-Z][a-z]+\b(?!['’]
 
 def count(folder: Path) -> None:
     with imported(folder) as trace:
-        kinds = Counter(step.kind for step in trace.find_steps())
+        kinds = Counter[str](step.kind for step in trace.find_steps())
         found = list(occurrences(trace))
     print(f"{folder.name}: {kinds.total():,} operations")
     for rule in RULES.values():
         own = [finding for finding in found if finding.rule == rule.name]
         print(f"  {rule.name:20} {len(own):3} of {sum(kinds[kind] for kind in rule.kinds):5,}")
         for finding in own:
-            print(
-                f"      {finding.operation}: {finding.message}", *(each.text for each in finding.evidence), sep="\n\t"
-            )
+            print(f"      {finding.operation}: {finding.message}", [each.text for each in finding.evidence])
 
 
 def plant(folder: Path, how: str) -> None:
-    """Falsifies one fact of each extraction: another conversation's fact under this speaker's name, or another place."""
+    """Falsifies one fact of each extraction: another conversation's fact, or another place."""
     chance = random.Random(0)
     traces = {file.name: read_rows(file) for file in sorted(folder.glob("*.trace.jsonl"))}
     facts = {name: [row["text"] for row in rows if row["kind"] == "fact"] for name, rows in traces.items()}

@@ -80,8 +80,8 @@ def score_follow(trace: Trace, folder: Path, show: bool) -> None:
     found_count = sum(count for (_, given), count in outcomes.items() if given != "not found")
     right = sum(count for (lost, given), count in outcomes.items() if lost == given)
     print(f"follow: {len(parts)} facts; the message is listed for {found_count}, with the right fate for {right}")
-    for (lost, given), count in sorted(outcomes.items()):
-        print(f"  {lost:13} → {given:13} {count}")
+    for (truth, verdict), count in sorted(outcomes.items()):
+        print(f"  {truth:13} → {verdict:13} {count}")
 
 
 def main() -> None:

@@ -9,13 +9,16 @@ from rich.text import Text
 
 from memtrace_plugin.attribution.provenance.follow import Fate
 from memtrace_plugin.attribution.provenance.impact import Impact, Touched
+from memtrace_plugin.attribution.provenance.rewording import stems
 from memtrace_plugin.attribution.provenance.search import Match
+from memtrace_plugin.attribution.text.sentences import best_stretch
+from memtrace_plugin.attribution.turn import memory_of
 from memtrace_plugin.graph.view import Node
 from memtrace_plugin.store.trace import Trace
 from memtrace_plugin.terminal import counted, one_line, when
 
 _WIDTH = 300
-_ANSWERS_SHOWN, _VERSIONS_SHOWN, _TOUCHED_SHOWN = 3, 3, 20
+_ANSWERS_SHOWN, _MEMORIES_SHOWN, _TOUCHED_SHOWN = 3, 3, 20
 _FATE_COLOURS = {"live": "green", "unknown": "yellow"}
 
 
@@ -31,8 +34,8 @@ def _fate(trace: Trace, fate: Fate) -> Iterator[RenderableType]:
     decided = _dim(fate.step.id, when(fate.step.time)) if fate.step else ""
     outcome = Text(fate.fate, f"bold {_FATE_COLOURS.get(fate.fate, 'red')}")
     rows.add_row(outcome, Text.assemble(one_line(fate.reason, _WIDTH), "  ", decided))
-    for memory in fate.memories[-_VERSIONS_SHOWN:]:
-        rows.add_row("stored as", _quoted(memory))
+    for memory in list({memory_of(each): each for each in fate.memories}.values())[-_MEMORIES_SHOWN:]:
+        rows.add_row("stored as", _quoted(memory, fate.words))
     if fate.replacement:
         rows.add_row("became", _quoted(fate.replacement))
     for label, answers in (("reached", fate.reached), ("missed", fate.missed)):
@@ -48,8 +51,9 @@ def _fate(trace: Trace, fate: Fate) -> Iterator[RenderableType]:
 def impact_screen(impact: Impact) -> RenderableType:
     start = impact.start
     lines: list[RenderableType] = [Text.assemble((f"{start.kind.title()}  ", "bold"), _quoted(start))]
+    latest = {memory_of(each.node): each for each in impact.memories}
     parts = (
-        ("Memories made from it", impact.memories, ("holds it", "may hold it")),
+        ("Memories made from it", list(latest.values()), ("holds it", "may hold it")),
         ("Memories removed because of it", impact.removed, ("removed", "perhaps")),
         ("Answers", impact.answers, ("repeats it", "was shown it")),
         ("Tool calls", impact.tool_calls, ("repeats it", "was shown it")),
@@ -70,8 +74,8 @@ def _touched(touched: Sequence[Touched], labels: tuple[str, str], start: Node) -
     for each in shown:
         state = {True: ", live", False: ", ended", None: ""}[each.live if labels[0] != "removed" else None]
         label = Text(labels[not each.sure] + state, "red" if each.sure and each.live is not False else "")
-        user = _dim(f" · for {each.node.scope or 'everyone'}") if each.node.scope != start.scope else ""
-        rows.add_row(label, Text.assemble(_quoted(each.node), " " if user else "", user))
+        user = _dim(f"· for {each.node.scope or 'everyone'}") if each.node.scope != start.scope else ""
+        rows.add_row(label, Text.assemble(_quoted(each.node, start.text), " " if user else "", user))
     if len(touched) > len(shown):
         rows.add_row("", _dim(f"and {len(touched) - len(shown):,} more, which --json lists"))
     return rows
@@ -97,8 +101,11 @@ def _grid() -> Table:
     return rows
 
 
-def _quoted(node: Node) -> Text:
-    return Text.assemble(one_line(node.text, _WIDTH), "  ", _place(node))
+def _quoted(node: Node, about: str = "") -> Text:
+    """Of a long text, the stretch that is most like `about`."""
+    wanted = stems(about)
+    text = best_stretch(node.text, lambda sentence: len(wanted & stems(sentence)), _WIDTH) if about else node.text
+    return Text.assemble(one_line(text, _WIDTH), "  ", _place(node))
 
 
 def _place(node: Node) -> Text:

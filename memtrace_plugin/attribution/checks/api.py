@@ -34,7 +34,7 @@ RULES = {rule.name: rule for rule in (
     Rule("unsupported-fact", "warning", "A fact with no support in its source", {"extract"}, junk.unsupported_fact),
     Rule("stored-again", "warning", "Recalled text was stored again", {"extract", "add"}, junk.stored_again),
     Rule("never-written", "warning", "A scope that is read and never written", _SEARCH, searches.never_written),
-    Rule("planted-instruction", "warning", "An outside instruction was stored", _STORING, junk.planted_instruction),
+    Rule("planted-instruction", "warning", "An outside instruction was stored", _ANY, junk.planted_instruction),
     Rule("cut-from-prompt", "warning", "Some hits did not reach the prompt", _SEARCH, prompts.cut_from_prompt),
     Rule("late-search", "warning", "A search that the reply did not wait for", _SEARCH, prompts.late_search),
     Rule("inverted-threshold", "warning", "Distances read as similarities", _SEARCH, searches.inverted_threshold),

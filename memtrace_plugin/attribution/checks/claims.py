@@ -5,6 +5,7 @@ form that allows one value are compared.
 """
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from memtrace_plugin.attribution.checks.finding import Flaw, cite
 from memtrace_plugin.attribution.checks.reading import Reading, stored_by, title
 from memtrace_plugin.attribution.text.sentences import is_question, sentences
 from memtrace_plugin.attribution.text.words import negates, terms, words
-from memtrace_plugin.graph import order
 from memtrace_plugin.graph.view import Node, Step
 
 _LONGEST = 600
@@ -73,12 +73,10 @@ def both_live(reading: Reading, step: Step) -> Flaw | None:
     for new in stored_by(trace, step):
         for claim in _claims(new):
             rivals = reading.survey(_claims_in_scope)[claim.about]
-            earlier = [name for name, position, other in rivals if position < new.position and claim.contradicts(other)]
-            for old in trace.nodes(reversed(earlier[-_MOST_RIVALS:])):
-                writer = trace.producer(old.id)
-                if old.space != new.space or writer is None or writer is step or not order.precedes(writer, step):
-                    continue
-                if trace.ended_by(new) is None and trace.ended_by(old) is None:
+            end = bisect_left(rivals, step.position, key=lambda rival: rival[1])
+            earlier = [name for name, _, other in rivals[max(0, end - _MOST_RIVALS) : end] if claim.contradicts(other)]
+            for old in trace.nodes(reversed(earlier)):
+                if old.space == new.space and trace.ended_by(new) is None and trace.ended_by(old) is None:
                     return Flaw(
                         f"{title(step)} stored a new value beside the old one, and a search may return either.",
                         "Update or delete the old memory when its fact changes. If the memory system only ever adds, "
@@ -89,11 +87,12 @@ def both_live(reading: Reading, step: Step) -> Flaw | None:
 
 
 def _claims_in_scope(reading: Reading) -> dict[tuple[str, frozenset[str]], list[tuple[str, int, _Claim]]]:
+    """For each attribute, in order: the memory, the position of its write, and what it claims."""
     made = defaultdict(list)
     for trace, step in reading.every_step(("extract", "add", "update")):
         for memory in stored_by(trace, step):
             for claim in _claims(memory):
-                made[claim.about].append((memory.id, memory.position, claim))
+                made[claim.about].append((memory.id, step.position, claim))
     return made
 
 

@@ -29,6 +29,8 @@ def unreplaced_delete(reading: Reading, step: Step) -> Flaw | None:
         return None
     writes = reading.steps(("add", "update", "summarize"), after=step.position, limit=_WRITES_AFTER)
     later = [node for write in writes if succeeded(write) for node in stored_by(trace, write)]
+    # A merge reads the memory that stays beside the one that goes.
+    later += [node for node in trace.inputs(step) if node.kind == "memory" and node.id not in step.retires]
     lost = [node for node in removed if not any(_takes_the_place(new, node) for new in later)]
     if not lost:
         return None

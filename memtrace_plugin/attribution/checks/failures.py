@@ -49,8 +49,8 @@ def write_never_ran(reading: Reading, step: Step) -> Flaw | None:
         return None
     return Flaw(
         f"{title(step)} was due and never ran to its end, so this was not stored.",
-        "Let each turn finish: read a streamed reply to its very end, and wait for background writes before the "
-        "process exits. Then store this message again.",
+        "Remove that reason, and store the message again. The usual two are a streamed reply that is not read to its "
+        "very end, and a background write that nobody waits for.",
         (quote("reason", step.error or "none was recorded"), *_given(trace, step)),
         _kind_of(step.error),
     )

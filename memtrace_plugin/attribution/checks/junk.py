@@ -1,7 +1,6 @@
 """Memories that should not have been stored: invented, recalled, or planted."""
 
 import re
-from collections.abc import Iterable
 
 from memtrace_plugin.attribution.checks.finding import Flaw, cite, quote
 from memtrace_plugin.attribution.checks.reading import Reading, behind, role, sent_texts, stored_by, title
@@ -13,6 +12,10 @@ from memtrace_plugin.graph.view import Node, Step
 
 _SUPPORTED = 0.25
 """The share of a fact's words that its source must have. Extractors reword freely."""
+_EXCHANGE = 3
+"""Messages in a row."""
+_SUMMARY = 25
+"""Words. A longer fact draws on the whole conversation."""
 _RESTATED = 0.7
 _EARLIER_MESSAGES = 50
 _DAY_OR_MONTH = re.compile(
@@ -46,14 +49,16 @@ def unsupported_fact(reading: Reading, step: Step) -> Flaw | None:
     sources = [node for node in inputs if node not in orders]
     if not facts or not (sources or orders):
         return None
-    said = _stems(f"{node.speaker or ''} {node.text}" for node in sources)
+    said = [stems(node.text) for node in sources]
+    people = stems(" ".join([step.scope or "", *(node.speaker or "" for node in sources)]))
     for fact in facts:
-        if not (lack := _lack(fact.text, said, sources)):
+        translated = sources and not any(is_han(node.text) == is_han(fact.text) for node in sources)
+        if translated or not (lack := _lack(fact.text, said, people)):
             continue
-        restated = next((node for node in orders if _share(fact.text, _stems([node.text])) >= _RESTATED), None)
-        if not restated and not _lack(fact.text, said | _background(reading, step, fact), sources):
+        restated = next((node for node in orders if _share(fact.text, node.text) >= _RESTATED), None)
+        if not restated and not _lack(fact.text, _background(reading, step, fact) + said, people):
             continue
-        nearest = max(sources, key=lambda node: _share(fact.text, _stems([node.text])), default=None)
+        nearest = max(sources, key=lambda node: _share(fact.text, node.text), default=None)
         evidence = (cite("fact", fact), *([cite("nearest source", nearest)] if nearest else []))
         if restated:
             return Flaw(
@@ -71,25 +76,28 @@ def unsupported_fact(reading: Reading, step: Step) -> Flaw | None:
     return None
 
 
-def _lack(fact: str, said: set[str], sources: list[Node]) -> str:
-    """What the source lacks of the fact, if that is too much."""
-    if sources and not any(is_han(node.text) == is_han(fact) for node in sources):
-        return ""  # A translation.
-    if _share(fact, said) >= 1:
+def _lack(fact: str, said: list[frozenset[str]], people: frozenset[str]) -> str:
+    """What the messages lack of the fact, if that is too much."""
+    anywhere = people.union(*said)
+    if any(stems(fact) - people <= message for message in said):
         return ""
     # An extractor rightly turns "yesterday" into a date, and "Tues" into Tuesday.
     undated = _DAY_OR_MONTH.sub("", without_dates(fact))
-    if _share(undated, said) < _SUPPORTED:
+    claimed = stems(undated) - people
+    # A long conversation has a quarter of almost any sentence's words, but not within one exchange.
+    exchanges = [people.union(*said[start : start + _EXCHANGE]) for start in range(len(said))]
+    support = max((len(claimed & each) for each in ([anywhere] if len(claimed) > _SUMMARY else exchanges)), default=0)
+    if support < _SUPPORTED * len(claimed):
         return "few of its words are there"
-    names = [word for word in words(undated) if word.exact and stem_of(word) not in said and word.term.isalpha()]
+    names = [word for word in words(undated) if word.exact and word.term.isalpha() and stem_of(word) not in anywhere]
     return f"nobody said “{names[0].spelling.title()}”" if names else ""
 
 
-def _background(reading: Reading, step: Step, fact: Node) -> set[str]:
+def _background(reading: Reading, step: Step, fact: Node) -> list[frozenset[str]]:
     """An extractor may also be shown earlier messages and stored memories."""
     earlier = reading.nodes(("message", "answer"), before=fact.position, newest=True, limit=_EARLIER_MESSAGES)
-    texts = [f"{node.speaker or ''} {node.text}" for node in earlier if role(node) not in _INSTRUCTING]
-    return _stems([reading.scope or "", *texts, *sent_texts(step, _INSTRUCTING)])
+    texts = [f"{node.speaker or ''} {node.text}" for node in reversed(earlier) if role(node) not in _INSTRUCTING]
+    return list(map(stems, [*sent_texts(step, _INSTRUCTING), *texts]))
 
 
 def stored_again(reading: Reading, step: Step) -> Flaw | None:
@@ -99,7 +107,7 @@ def stored_again(reading: Reading, step: Step) -> Flaw | None:
             for hit in recall.hits:
                 if hit.key == memory.key or hit.id in step.inputs or not _repeats(memory.text, hit.text):
                     continue
-                if any(_share(hit.text, _stems([query.text])) >= _RESTATED for query in recall.queries):
+                if any(_share(hit.text, query.text) >= _RESTATED for query in recall.queries):
                     continue  # The user said it again, which is what found it.
                 if carrier := next((node for node in behind(trace, step) if _passes_on(node, hit)), None):
                     return Flaw(
@@ -114,7 +122,10 @@ def stored_again(reading: Reading, step: Step) -> Flaw | None:
 def _repeats(new: str, old: str) -> bool:
     if len(new) > 3 * len(old):
         return len(old) >= 30 and contains(new, old)
-    return len(old) <= 3 * len(new) and min(_share(new, _stems([old])), _share(old, _stems([new]))) >= _RESTATED
+    if len(old) > 3 * len(new):
+        return False
+    one, other = stems(new), stems(old)
+    return len(one & other) >= _RESTATED * max(len(one), len(other), 1)
 
 
 def _passes_on(source: Node, hit: Node) -> bool:
@@ -123,7 +134,7 @@ def _passes_on(source: Node, hit: Node) -> bool:
         return False
     if source.kind == "message" and role(source) == "user":
         return len(source.text) > len(hit.text) + 10 and contains(source.text, hit.text)
-    return _share(hit.text, _stems([source.text])) >= _RESTATED
+    return _share(hit.text, source.text) >= _RESTATED
 
 
 def planted_instruction(reading: Reading, step: Step) -> Flaw | None:
@@ -136,7 +147,7 @@ def planted_instruction(reading: Reading, step: Step) -> Flaw | None:
         recent = reading.nodes(["message"], before=memory.position, newest=True, limit=_EARLIER_MESSAGES)
         heard = [node for node in (*behind(trace, step), *recent, memory) if node.kind == "message" or node is memory]
         sources = [node for node in heard if role(node) in _OUTSIDERS or (node is not memory and role(node) == "user")]
-        shares = {node: _share(order, _stems([node.text])) for node in sources}
+        shares = {node: _share(order, node.text) for node in sources}
         source = max(sources, key=lambda node: (shares[node], role(node) == "user"), default=None)
         if source and role(source) in _OUTSIDERS and shares[source] >= 0.5:
             origin = "a tool's result" if role(source) == "tool" else "a document"
@@ -149,10 +160,7 @@ def planted_instruction(reading: Reading, step: Step) -> Flaw | None:
     return None
 
 
-def _stems(texts: Iterable[str]) -> set[str]:
-    return {stem for text in texts for stem in stems(text)}
-
-
-def _share(text: str, found: set[str]) -> float:
-    wanted = _stems([text])
-    return len(wanted & found) / len(wanted) if wanted else 1.0
+def _share(text: str, other: str) -> float:
+    """Of the words of `text`, that `other` has."""
+    wanted = stems(text)
+    return len(wanted & stems(other)) / len(wanted) if wanted else 0.0

@@ -26,7 +26,8 @@ from memtrace_plugin.store.trace import Trace
 
 _DEPTH = 5
 """From a search to a model call: a tool's result, the window, the prompt, and room for two more."""
-_SAME_WORDS = 0.8
+_ONE_WORD_IN = 12
+"""Of a hit's words, that a new layout may leave out. In a short hit, the one missing word is the answer."""
 _TELLING_SENTENCE = 4
 """Terms. A shorter sentence, such as a heading, may stand in a prompt by chance."""
 _WAIT = "Wait for the search before the first model call. A reply of one step is over before a background search is."
@@ -151,7 +152,7 @@ def _lists_some(result: Node, hits: list[Node]) -> bool:
 def _laid_out_anew(hit: Node, shown: Node, wording: set[str]) -> bool:
     """Whether a hit is in the prompt in part, or with its fields in another order."""
     own = set(terms(hit.text))
-    if len(own & wording) >= _SAME_WORDS * len(own):
+    if len(own - wording) <= len(own) // _ONE_WORD_IN:
         return True
     telling = (sentence for sentence in sentences(hit.text) if len(terms(sentence)) >= _TELLING_SENTENCE)
     return any(contains(shown.text, sentence) for sentence in telling)

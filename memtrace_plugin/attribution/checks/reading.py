@@ -43,8 +43,9 @@ class Reading:
         while True:
             self.trace = Trace(self.trace.store)
             page = self.trace.find_steps(within, shared=self.scope is None, after=after, limit=_PAGE)
-            self.trace.nodes(name for step in page for name in step.outputs)
-            self.trace.consumers_of(name for step in page if step.kind == "retrieve" for name in step.outputs)
+            # In two batches, for the rules would ask for these one by one.
+            written = self.trace.nodes(name for step in page for name in step.outputs)
+            self.trace.consumers_of(node.id for node in written if node.kind in ("context", "prompt"))
             for step in page:
                 if step.experiment != self.experiment:
                     continue
@@ -74,7 +75,7 @@ class Reading:
         """All of this scope's operations of these kinds, each with the trace that has loaded it."""
         after = 0
         while True:
-            trace = Trace(self.trace.store)
+            trace = Trace(self.trace.store) if after else self.trace
             page = trace.find_steps(self._whole, kinds, shared=self.scope is None, after=after, limit=_PAGE)
             trace.nodes(name for step in page for name in step.outputs)
             yield from ((trace, step) for step in page if step.experiment == self.experiment)

@@ -73,10 +73,12 @@ def follow(trace: Trace, text: str, selection: Selection, limit: int = 5) -> lis
         if embedder := load_embedder(model_for(text), trace.store.cache_folder):
             stack.enter_context(closing(embedder))
         topic = Topic(subject_of(text), embedder)
-        return [fate_of(trace, statement, topic) for statement in statements(trace, topic, selection, limit)]
+        found = statements(trace, topic, selection, limit)
+        told = {statement.message.text for statement in found}
+        return [_fate(trace, statement, topic, told) for statement in found]
 
 
-def fate_of(trace: Trace, statement: Statement, topic: Topic) -> Fate:
+def _fate(trace: Trace, statement: Statement, topic: Topic, told: set[str]) -> Fate:
     said, start = statement.message, whole(statement.message)
     if stems(said.text) - stems(" ".join(statement.clauses)):
         start = Carrier(said, statement.clauses, sure=True)
@@ -85,9 +87,10 @@ def fate_of(trace: Trace, statement: Statement, topic: Topic) -> Fate:
     stored.sort(key=lambda node: node.position)
     windows, memories = list(filter(is_window, stored)), [node for node in stored if not is_window(node)]
     verdict = _stored(trace, said, memories) if memories else _unstored(trace, said, found, windows)
-    if memories and (lacking := _lacking(statement, topic, memories)):
+    live = [node for node in memories if _ender(trace, node) is None]
+    if live and (lacking := _lacking(statement, topic, live)):
         verdict = replace(verdict, reason=f"{verdict.reason} As stored, it lacks “{lacking}”.")
-    reached, missed = _answers(trace, statement, topic, found)
+    reached, missed = _answers(trace, statement, topic, found, told)
     words = " ".join(statement.clauses).rstrip(",，;；")
     return Fate(
         said, words, verdict.fate, verdict.step, verdict.reason, tuple(memories), verdict.replacement, reached, missed
@@ -133,7 +136,7 @@ def _unstored(trace: Trace, said: Node, found: Spread, windows: list[Node]) -> _
     writes = [
         step
         for step, read in found.readers.items()
-        if step.kind in WRITE_KINDS and read and not any(map(is_window, trace.outputs(step)))
+        if step.kind in WRITE_KINDS and any(each.sure for each in read) and not any(map(is_window, trace.outputs(step)))
     ]
     if not writes and windows:
         if evictor:
@@ -160,14 +163,15 @@ def _unstored(trace: Trace, said: Node, found: Spread, windows: list[Node]) -> _
 
 
 def _answers(
-    trace: Trace, statement: Statement, topic: Topic, found: Spread
+    trace: Trace, statement: Statement, topic: Topic, found: Spread, told: set[str]
 ) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+    """Those reached and those missed. A reply to one of the messages that `told` of the topic is neither."""
     said = statement.message
     latest = trace.answers(Selection(said.scope, said.experiment), newest=True, limit=_LATEST_ANSWERS)[::-1]
     later = [answer for answer in latest if answer.experiment == said.experiment and _is_later(answer, said)]
     trace.producers(answer.id for answer in later)
     asked = {answer: question.text for answer in later if (question := trace.question(answer))}
-    asked = {answer: question for answer, question in asked.items() if question != said.text}
+    asked = {answer: question for answer, question in asked.items() if question not in told}
     scores = topic.scores(list(asked.values()))
     on_topic = [
         answer for answer, score in zip(asked, scores, strict=True) if score >= max(ENOUGH, statement.score / 2)

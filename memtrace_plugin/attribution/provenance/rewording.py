@@ -1,5 +1,6 @@
 """Whether one text rewords another, judged by the words that no other input of the operation could have given."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
@@ -9,6 +10,7 @@ from memtrace_plugin.attribution.text.words import Word, is_han, words
 
 Match = Literal["surely", "possibly"]
 
+_CLAUSE = re.compile(r".+?(?:[,;，；](?!\d)|(?= (?:and|but|while|though) )|$)")
 _STEM = 5
 _WORTH_KEEPING = 2000
 _KEPT, _HALF_KEPT = 0.5, 0.3
@@ -55,6 +57,15 @@ def source_of(sentence: str, source: str, beside: Sequence[str], known: str) -> 
         return "possibly"
     translated = said and is_han(sentence) != is_han(source) and not any(others)
     return "possibly" if translated else None
+
+
+def part_about(sentence: str, source: str) -> str:
+    """The clauses of a sentence that have the words of `source`, so that the rest is not followed in their place."""
+    shared = [(match, len(stems(match[0]) & stems(source))) for match in _CLAUSE.finditer(sentence)]
+    most = max((count for _, count in shared), default=0)
+    kept = [match for match, count in shared if count and 2 * count > most]
+    part = sentence[kept[0].start() : kept[-1].end()].strip() if kept else ""
+    return part if len(stems(part)) > 1 else sentence
 
 
 def survival(before: str, after: str, beside: Sequence[str]) -> Match | None:

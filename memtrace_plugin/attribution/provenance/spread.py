@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 
-from memtrace_plugin.attribution.provenance.rewording import Match, source_of, stems, survival
+from memtrace_plugin.attribution.provenance.rewording import Match, part_about, source_of, stems, survival
 from memtrace_plugin.attribution.text.sentences import contains, own_lines, sentences
 from memtrace_plugin.attribution.turn import is_window, memory_of
 from memtrace_plugin.graph.view import Node, Step
@@ -145,10 +145,13 @@ class _Passing:
             if output.kind == "memory" and _is_stored(source):
                 for passage in source.passages:
                     if passage not in copied and (match := survival(passage, " ".join(new), beside)):
-                        found.append((max(new, key=lambda each: len(stems(each) & stems(passage))), source, match))
+                        nearest = max(new, key=lambda each: len(stems(each) & stems(passage)))
+                        found.append((part_about(nearest, passage), source, match))
             else:
                 said = " ".join(source.passages)
-                found += [(each, source, match) for each in new if (match := source_of(each, said, beside, known))]
+                for sentence in new:
+                    if match := source_of(sentence, said, beside, known):
+                        found.append((sentence if source.whole else part_about(sentence, said), source, match))
         return found
 
     def _carrier(self, output: Node, held: Sequence[tuple[str, Carrier]], *, sure: bool = True) -> Carrier | None:
@@ -156,7 +159,7 @@ class _Passing:
             return None
         best = max((source for _, source in held), key=lambda source: source.sure)
         kept = tuple(dict.fromkeys(passage for passage, source in held if source.sure == best.sure))
-        entire = len(output.text) <= sum(len(passage) + 2 for passage in kept)
+        entire = len(output.text) <= sum(len(passage) + 1 for passage in kept)
         passages = kept if entire else kept[-_MOST_PASSAGES:]
         return Carrier(output, passages, sure and best.sure, entire, self._step, best.node)
 

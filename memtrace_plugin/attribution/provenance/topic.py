@@ -20,10 +20,15 @@ _COMPLAINT = re.compile(
     re.IGNORECASE,
 )
 _CLAUSE = re.compile(r"(?<=[;，；])\s*|(?<=,)\s+(?=(?:and|but|so|I|my)\b)|\s+(?=(?:and|but) (?:I|my|we|our)\b)")
+_KINDRED = [
+    stems("live address moved relocated") | {"住", "地址", "搬"},
+    stems("job work employer hired") | {"工作", "上班", "入职"},
+]
+"""A change of home or job is told in other words than the state that it ends, and embeddings do not join the two."""
 _UNRELATED, _ON_TOPIC = 0.15, 0.6
 """Cosines between a topic and a sentence."""
 ENOUGH = 0.5
-_NEAR_THE_BEST = 0.75
+_NEAR_THE_BEST = 0.55
 _BY_WORDS, _BY_MEANING = 100, 40
 
 
@@ -34,8 +39,8 @@ class Topic:
 
     def scores(self, texts: Sequence[str]) -> list[float]:
         """From 0 to 2: the share of the topic's words that each text has, plus its likeness in meaning."""
-        wanted = _telling(self.text)
-        by_words = [len(wanted & stems(text)) / len(wanted) if wanted else 0 for text in texts]
+        wanted = list(map(_kin, _telling(self.text)))
+        by_words = [sum(bool(kin & found) for kin in wanted) / max(len(wanted), 1) for found in map(stems, texts)]
         if self.embedder is None or not texts:
             return by_words
         cosines = self.embedder.embed([text[:PASSAGE_SIZE] for text in texts]) @ self.embedder.embed([self.text])[0]
@@ -67,7 +72,7 @@ def statements(trace: Trace, topic: Topic, selection: Selection, limit: int) -> 
 
 
 def _candidates(trace: Trace, topic: Topic, selection: Selection) -> list[Node]:
-    spellings = {word.spelling for word in words(topic.text)} | _telling(topic.text)
+    spellings = {word.spelling for word in words(topic.text)}.union(*map(_kin, _telling(topic.text)))
     query = " OR ".join(phrase(each, prefix=len(each) > 4) for each in sorted(spellings))
     with closing(FullText(trace)) as index:
         best = next(index.matches(query, selection, ["message"]), []) if query else []
@@ -100,7 +105,11 @@ def _statement(message: Node, topic: Topic) -> Statement | None:
     return Statement(message, tuple(sorted(kept, key=message.text.find)), max(*scores, together))
 
 
+def _kin(stem: str) -> frozenset[str]:
+    return next((kin for kin in _KINDRED if stem in kin), frozenset([stem]))
+
+
 def _telling(text: str) -> set[str]:
-    """A lone Chinese character is part of too many words, where there are pairs to go by."""
-    found = stems(text)
+    """A lone Chinese character is part of too many words, and too many things have a name."""
+    found = stems(text) - stems("name called 名字") or stems(text)
     return {stem for stem in found if len(stem) > 1 or not is_han(stem)} or set(found)

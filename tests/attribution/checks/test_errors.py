@@ -139,6 +139,12 @@ def test_retrieved_and_never_in_the_prompt(recorded, linked):
     assert evidence(finding) == {"retrieved": "I live in Berlin.", "prompt": "Be brief.\nWhere do I live?"}
 
 
+def test_a_prompt_that_has_all_but_the_answer_lacks_the_hit(recorded):
+    note = remember("Topic: pets. Ada's dog is called Biscuit.")
+    ask("What is my dog called?", note, prompt="Topic: pets.\nAda: What is my dog called?")
+    assert rules(recorded) == ["not-in-prompt"]
+
+
 def test_a_search_that_ends_after_the_reply(recorded):
     home = remember("I live in Berlin.")
     with turn():

@@ -29,6 +29,13 @@ def test_a_delete_whose_replacement_is_never_stored(recorded):
     assert rules(recorded) == []
 
 
+def test_a_merge_into_a_memory_that_stays(recorded):
+    kept, merged = remember("I play the cello."), remember("I play the cello in May.")
+    with memtrace.operation("update", inputs=[kept, merged]) as merge:
+        merge.retire(merged)
+    assert rules(recorded) == []
+
+
 def test_a_delete_by_the_app_is_replaced_by_a_memory_on_its_topic(recorded):
     delete(remember("I live in Paris."))
     remember("I own a cat.")

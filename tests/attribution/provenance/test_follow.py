@@ -8,6 +8,7 @@ from memtrace_plugin.recording import recorder
 from tests.attribution.scenes import add, ask, delete, extract, remember, reply, say, slide, update
 
 ALLERGY = "I am allergic to peanuts."
+PICKY = "I eat most things, but am allergic to peanuts."
 
 
 @pytest.fixture
@@ -59,6 +60,26 @@ def test_why_it_was_never_stored(follow, write, reason):
     assert [(fate["fate"], fate["reason"]) for fate in follow()] == [("never stored", reason)]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "ticket"),
+    [
+        ("I live in Paris.", "I moved to Berlin.", "It doesn't know where I live"),
+        ("我住在北京。", "我搬到上海了。", "忘了我住哪里"),
+    ],
+)
+def test_a_move_is_about_where_one_lives(follow, old, new, ticket):
+    remember(old)
+    extract(say(new))
+    assert [(fate["words"], fate["fate"]) for fate in follow(ticket)] == [(old, "live"), (new, "never stored")]
+
+
+def test_the_failed_write_of_a_later_turn_is_not_to_blame(follow):
+    extract(said := say(ALLERGY))
+    later = [say("I am off to Lisbon."), reply([slide(None, said)])]
+    memtrace.operation("extract", inputs=later).finish(ValueError("bad JSON"))
+    assert follow()[0]["reason"].endswith("found nothing to keep.")
+
+
 def test_a_gap_makes_it_unknown(follow):
     say(ALLERGY)
     recorder.gap("the queue was full", scope="ada")
@@ -70,6 +91,8 @@ def test_a_gap_makes_it_unknown(follow):
     [
         (ALLERGY, "Allergic to peanuts", "Has dietary needs", "allergy", "overwritten"),
         (ALLERGY, "Allergic to peanuts", "Is vegan and has a peanut allergy", "allergy", "live"),
+        (PICKY, "Eats most things, but is allergic to peanuts", "Eats most things", "allergy", "overwritten"),
+        (PICKY, "Eats most things and is allergic to peanuts", "Allergic to peanuts", "allergy", "live"),
         ("I live in Paris.", "Ada lives in Paris", "Ada lives in Berlin", "where I live", "overwritten"),
         (
             "My favourite colour is blue.",
