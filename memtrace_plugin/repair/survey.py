@@ -113,7 +113,7 @@ def _summary(report: Report, client: ModelClient) -> str:
         {
             "cause": f"{cause.error_type}: {cause.mechanism}, in {cause.operation}",
             "fix": cause.fixes,
-            "examples": [report.diagnoses[answer].faults[0].explanation[:300] for answer in cause.answers[:2]],
+            "example": cause.example[:400],
         }
         for cause in report.causes[:_SUMMARISED]
     ]

@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from memtrace_plugin.attribution.diagnosis import Diagnosis, ErrorType, Fault, Tokens
 from memtrace_plugin.reporting.intervals import Gain, Share
+from memtrace_plugin.terminal import counted
 
+_FEWEST_FOR_A_GAIN = 20
 # The way from said to answered: each stage, and the error that keeps a fact from reaching it.
 STAGES: dict[ErrorType, str] = {
     "extraction": "Stored",
@@ -36,6 +38,8 @@ class Cause(BaseModel):
     """The wrong answers in which it has a part."""
     alone: int
     """How many of those have no other cause."""
+    example: str
+    """The explanation of its surest fault."""
     fixes: list[str]
 
 
@@ -57,6 +61,20 @@ class PatchedRun(BaseModel):
     gain: Gain
     fixed: dict[str, str]
     """The new text of each wrong answer that it fixed, by that answer's id."""
+
+    @property
+    def title(self) -> str:
+        if self.experiment == self.baseline:
+            return "Asked again under a patch"
+        return f"{self.experiment or 'No experiment'} against {self.baseline or 'no experiment'}"
+
+    @property
+    def outcome(self) -> str:
+        gain = self.gain
+        counts = f"Fixed {len(gain.fixed)} and broke {len(gain.broken)} of {counted(gain.total, 'question')}"
+        if gain.total < _FEWEST_FOR_A_GAIN:
+            return f"{counts}, too few to measure a gain."
+        return f"{counts}: {gain.points:+.1f} points (95% interval {gain.low:+.1f} to {gain.high:+.1f})."
 
 
 class Report(BaseModel):
@@ -127,6 +145,7 @@ def _causes(diagnoses: Sequence[Diagnosis], names: Mapping[str, str]) -> list[Ca
                 operation=operation,
                 answers=sorted(by_answer, key=lambda answer: -by_answer[answer].probability),
                 alone=sum(causes_of[answer] == 1 for answer in by_answer),
+                example=max(by_answer.values(), key=lambda fault: fault.probability).explanation,
                 fixes=[text for text, _ in advice.most_common(1)],
             )
         )

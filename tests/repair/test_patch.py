@@ -155,7 +155,8 @@ memory = Memory.from_config({**config, "custom_fact_extraction_prompt": "Find fa
 for n in "abc":
     memory.add(f"I own hat {n}.", user_id="ada", infer=False)
 memory.add("Hello.", user_id="ada")
-agent = agent_on(chat_model(url), compression_config=compressing().model_copy(update={"compression_prompt": "Sum up."}))
+compression = compressing().model_copy(update={"compression_prompt": "Sum up."})
+agent = agent_on(chat_model(url), compression_config=compression)
 knowledge = SimpleKnowledge(QdrantStore(":memory:", "hats", 256), embedding_model(url))
 texts = [TextBlock(type="text", text=f"I own hat {n}.") for n in "abc"]
 asyncio.run(knowledge.add_documents([Document(DocMetadata(text, "hats", n, 3)) for n, text in enumerate(texts)]))

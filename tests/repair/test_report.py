@@ -87,7 +87,7 @@ def test_a_patch_that_was_tried(cli):
     (patch,) = cli("report", "--experiment", "baseline", "--out", "report.md", "--json").rows[0]["patches"]
     assert (patch["experiment"], patch["lines"], patch["gain"]["total"]) == ("wider", ["Notes(top_k=3)"], 3)
     assert (patch["gain"]["fixed"], patch["gain"]["broken"]) == (["ada/sister"], [])
-    assert "Fixed in wider: " in Path("report.md").read_text(encoding="utf-8")
+    assert "Fixed 1 and broke 0 of 3 questions, too few" in Path("report.md").read_text(encoding="utf-8")
 
 
 def test_bad_input(recorded, cli):
