@@ -8,6 +8,8 @@ import pytest
 
 import memtrace_plugin as memtrace
 from memtrace_plugin.store import notes
+from tests.adapters.smartcomment.graphs import with_faults
+from tests.repair.people import FUNCTION, dataset, person
 from tests.stories import ask, remember
 
 pytestmark = pytest.mark.slow
@@ -37,3 +39,23 @@ def test_an_address_that_is_no_scheduler(recorded, cli):
     memtrace.expect("Oslo", correct=False)
     refused = cli("diagnose", "--failed", "--scheduler", "nonsense://127.0.0.1:1", code=2)
     assert "No Dask scheduler answers at" in refused.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_eval_and_bench_on_a_cluster(cli, cluster):
+    people = dataset(*(person(name, "city", "sister") for name in ("ada", "bo", "cy")))
+    Path("bench/mem0").mkdir(parents=True)
+    for name in ("one", "two"):
+        with_faults(annotated=True, name=name)[0].save(Path("bench/mem0", f"{name}.json"))
+
+    def results(experiment, *where):
+        answers = cli("eval", people, *FUNCTION, "--json", "--experiment", experiment, *where).rows
+        scores = cli("bench", "bench", "--json", "--again", *where).rows
+        judged = [[row.get(name) for name in ("case", "given", "correct", "error_type")] for row in answers]
+        return judged, [{**row, "seconds": None} for row in scores]
+
+    with cluster.losing_a_worker():
+        judged, scores = results("spread", "--scheduler", cluster.address)
+    assert len(judged) >= 6
+    assert scores
+    assert (judged, scores) == results("local")

@@ -94,6 +94,11 @@ def reload() -> None:
     _own_patterns()
 
 
+def rules_in_force() -> object:
+    """Changes whenever `redact` may give another result for the same text."""
+    return _environment_secrets(len(os.environ)), _own_patterns()
+
+
 def redact(text: str) -> str:
     # U+0130 is the one character whose lower case is longer, which would shift the spans.
     lowered = text.replace("İ", "i").lower()

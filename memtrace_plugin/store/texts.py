@@ -5,7 +5,9 @@ the last one.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from hashlib import sha256
+from itertools import pairwise
 from zlib import crc32
 
 from memtrace_plugin.store.database import Database, in_groups
@@ -14,6 +16,7 @@ WHOLE = 1024
 _LEAF = 512
 _FANOUT = 8
 _DIGEST = 16
+_LONGEST_KEPT = 100_000
 MISSING = "[this text is missing from the store]"
 
 Piece = tuple[int, bytes]
@@ -23,34 +26,44 @@ def digest_of(data: bytes) -> bytes:
     return sha256(data).digest()[:_DIGEST]
 
 
-def _lines(data: bytes) -> Iterator[bytes]:
-    for line in data.splitlines(keepends=True):
-        if len(line) <= WHOLE:
-            yield line
-            continue
-        # A text inside JSON has its line breaks escaped; prose may have none.
-        mark = next((mark for mark in (b"\\n", b". ") if mark in line), "。".encode())
-        *parts, last = line.split(mark)
-        yield from (part + mark for part in parts)
-        yield last
+def _leaves(lines: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Runs of lines, each with its digest. A line ends its run by a chance that its own bytes decide."""
+    start = 0
+    ends = [end for end, line in enumerate(lines, 1) if crc32(line) % _LEAF < len(line)]
+    for end in (*ends, len(lines)):
+        if start < end:
+            if len(lines[end - 1]) > WHOLE:
+                yield from _leaves(lines[start : end - 1])
+                yield from _long_line(lines[end - 1])
+            else:
+                leaf = b"".join(lines[start:end])
+                yield digest_of(leaf), leaf
+        start = end
 
 
-def _leaves(data: bytes) -> Iterator[bytes]:
-    start = end = 0
-    for line in _lines(data):
-        end += len(line)
-        if crc32(line) % _LEAF < len(line):
-            yield data[start:end]
-            start = end
-    if start < end:
-        yield data[start:end]
+def _long_line(line: bytes) -> list[tuple[bytes, bytes]]:
+    return (_cut if len(line) > _LONGEST_KEPT else _cut_again)(line)
+
+
+def _cut(line: bytes) -> list[tuple[bytes, bytes]]:
+    # A text inside JSON has its line breaks escaped; prose may have none.
+    mark = next((mark for mark in (b"\\n", b". ") if mark in line), "。".encode())
+    *parts, last = line.split(mark)
+    parts = [*(part + mark for part in parts), last]
+    ends = [end for end, part in enumerate(parts[:-1], 1) if crc32(part) % _LEAF < len(part)]
+    leaves = [b"".join(parts[start:end]) for start, end in pairwise((0, *ends, len(parts)))]
+    return [(digest_of(leaf), leaf) for leaf in leaves if leaf]
+
+
+# A memory system's fixed prompt is one long line in every request.
+_cut_again = lru_cache(maxsize=32)(_cut)
 
 
 def _split(data: bytes, root: bytes, pieces: dict[bytes, Piece]) -> None:
     level = []
-    for leaf in _leaves(data):
-        level.append(digest_of(leaf))
-        pieces[level[-1]] = (0, leaf)
+    for digest, leaf in _leaves(data.splitlines(keepends=True)):
+        level.append(digest)
+        pieces[digest] = (0, leaf)
     while len(level) > _FANOUT:
         above, start = [], 0
         for end, child in enumerate(level, 1):

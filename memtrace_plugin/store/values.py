@@ -9,13 +9,15 @@ from hashlib import sha256
 from typing import Any
 
 from memtrace_plugin.graph.limits import ITEMS, NAME_BYTES, NESTING, TEXT_CHARACTERS, encodable
-from memtrace_plugin.store.redaction import REDACTED, is_secret_name, redact
+from memtrace_plugin.store.redaction import REDACTED, is_secret_name, redact, rules_in_force
 
 TOO_DEEP = "[cut: nested too deeply]"
 _KEPT = frozenset({
     "type", "id", "kind", "scope", "experiment", "space", "key", "speaker", "name", "status", "parent", "run", "case",
     "answer", "inputs", "outputs", "retires", "time", "started", "ended",
 })  # fmt: skip
+_LISTS, _MAPPINGS = (list, tuple, set, frozenset), (dict, Mapping)
+_REMEMBERED = 2_000_000
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,80});base64,([A-Za-z0-9+/=]{256,})")
 
 
@@ -65,17 +67,40 @@ def clean_error(error: object) -> str:
     return clean_text(text).replace("\0", "\ufffd")
 
 
+class _Cleaned(dict[str, str]):
+    """Strings that attributes held lately. A request repeats its whole history, and its names, at every call."""
+
+    def __init__(self, rules: object) -> None:
+        self.rules, self.size = rules, 0
+
+    def __missing__(self, text: str) -> str:
+        self.size += len(text) + 100
+        if self.size > _REMEMBERED:
+            self.clear()
+            self.size = 0
+            return clean_text(text)
+        cleaned = self[text] = clean_text(text)
+        return cleaned
+
+
+_cleaned = _Cleaned(None)
+
+
 class _Copy:
     """Counts what it has copied, so that a value that holds itself many times over still ends."""
 
     def __init__(self) -> None:
+        global _cleaned
+        if (rules := rules_in_force()) != _cleaned.rules:
+            _cleaned = _Cleaned(rules)
+        self.cleaned = _cleaned
         self.left = ITEMS
         self.open: set[int] = set()
 
     def of(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is str:
-            return clean_text(value)
+            return self.cleaned[value]
         if value is None or kind is bool:
             return value
         if kind is int:
@@ -93,18 +118,23 @@ class _Copy:
             self.open.discard(id(value))
 
     def _container(self, value: Any, depth: int) -> Any:
-        if isinstance(value, dict | list | tuple | set | frozenset | Mapping):
+        listed = isinstance(value, _LISTS)
+        if listed or isinstance(value, _MAPPINGS):
             self.left -= len(value)
             if self.left < 0:
                 return f"[cut: {len(value)} more items]"
-            if isinstance(value, list | tuple | set | frozenset):
+            if listed:
                 return [self.of(item, depth) for item in value]
-            return {
-                (name := encodable(key) if type(key) is str and len(key) < 20 else clean_text(key)): (
-                    REDACTED if is_secret_name(name) and _holds_text(item) else self.of(item, depth)
+            copy, cleaned = {}, self.cleaned
+            for key, item in value.items():
+                name = (
+                    (key if len(key) < 20 and key.isascii() else cleaned[key]) if type(key) is str else clean_text(key)
                 )
-                for key, item in value.items()
-            }
+                if is_secret_name(name) and _holds_text(item):
+                    copy[name] = REDACTED
+                else:
+                    copy[name] = cleaned[item] if type(item) is str else self.of(item, depth)
+            return copy
         if isinstance(value, Enum):
             return self.of(value.value, depth)
         if isinstance(value, date):
