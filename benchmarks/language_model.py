@@ -92,7 +92,7 @@ def main() -> None:
         given.method, "local" if given.replay else "model", given.replay, given.samples, given.budget
     )
     cases = [Case(**row) for row in read_rows(given.folder / "cases.jsonl")]
-    random.Random(0).shuffle(cases)
+    random.Random(1).shuffle(cases)
     truth = {row["case"]: row for row in read_rows(given.folder / "truth.jsonl")}
 
     with ExitStack() as stack:

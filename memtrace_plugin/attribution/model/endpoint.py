@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,8 @@ from memtrace_plugin.recording.recorder import suppressed
 # The openai client does the waiting: it backs off on rate limits, time-outs and server errors, and obeys Retry-After.
 RETRIES = 4
 TIMEOUT_SECONDS = 600.0
+# How long a server that gave no answer at all is left alone, so that a batch does not wait for it once a case.
+REST_SECONDS = 60.0
 
 # What a server's complaint may mention, and the simpler request to try next. Order matters within one parameter.
 _FALLBACKS = {
@@ -63,10 +66,13 @@ class Endpoint:
         # Without any password in it, since messages show it.
         self.url = str(self._openai.base_url.copy_with(userinfo=b"", query=None))
         self._fallbacks: set[str] = set()
+        self._silence, self._resting_until = "", 0.0
 
     def complete(self, request: Mapping[str, Any]) -> Reply:
         import openai
 
+        if time.monotonic() < self._resting_until:
+            raise ModelError(self._silence)
         fallbacks = set(self._fallbacks)
         while True:
             sent = _simplified(request, fallbacks)
@@ -79,8 +85,11 @@ class Endpoint:
                 if fallback is None:
                     raise ModelError(self._refusal(error.status_code, error.message)) from error
                 fallbacks.add(fallback)
-            except openai.APITimeoutError as error:
-                raise ModelError(f"{self.model} at {self.url} timed out: try again, or use a faster model.") from error
+            except openai.APIConnectionError as error:
+                slow = f"{self.model} at {self.url} timed out: try again, or use a faster model."
+                self._silence = slow if isinstance(error, openai.APITimeoutError) else self._unreachable()
+                self._resting_until = time.monotonic() + REST_SECONDS
+                raise ModelError(self._silence) from error
             except (openai.APIError, ValueError) as error:
                 raise ModelError(self._unreachable()) from error
             else:

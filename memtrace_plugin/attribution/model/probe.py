@@ -24,14 +24,14 @@ PASSAGE_SHARE = 0.4
 REPLY_TOKENS = 1_000
 CLAIMS_PER_FACT = 6
 MOST_CLAIMS = 18
-# The local probe is taken to be right beyond these probabilities, for the purpose of weighing the model.
-SURELY_NOT, SURELY = 0.05, 0.9
+# Below this the local probe is taken to be right, for the purpose of weighing the model.
+SURELY_NOT = 0.05
 LEAST_TRUST, MOST_TRUST = 0.5, 0.95
 
 _SHORT = 200
 """Characters. A longer message makes sense without the one before it."""
-_CONTROL = ""
-"""The id of a passage that we write ourselves and that plainly gives every fact."""
+_CONTROLS = ("control 1", "control 2")
+"""The ids of two passages that we write ourselves and that plainly give every fact. A weak model stops after one."""
 
 Pair = tuple[int, str]
 
@@ -100,13 +100,10 @@ def _read(client: ModelClient, shortlist: Shortlist) -> Readings:
 def _ask(
     client: ModelClient, shortlist: Shortlist, passages: Sequence[Passage]
 ) -> tuple[dict[Pair, str] | None, int, bool]:
-    """The quotes that hold (None if the control was missed), how many did not, and whether the list is complete."""
-    control = Passage(_CONTROL, "memory", f"{shortlist.question} {'; '.join(shortlist.facts)}")
-    # A model that cannot read, or that a text has told to report nothing, misses the control too.
-    place = crc32(control.text.encode("utf-8", "replace")) % (len(passages) + 1)
-    shown = [*passages[:place], control, *passages[place:]]
+    """The quotes that hold (None if a control was missed), how many did not, and whether the list is complete."""
+    shown = _with_controls(shortlist, passages)
     facts = range(len(shortlist.facts))
-    limit = min(CLAIMS_PER_FACT * len(facts), MOST_CLAIMS) + len(facts)
+    limit = min(CLAIMS_PER_FACT * len(facts), MOST_CLAIMS) + len(_CONTROLS) * len(facts)
     messages = conversation("probe", shortlist=shortlist, texts=[_described(passage) for passage in shown])
     length = int(min(REPLY_TOKENS, client.remaining / 4))
     claims = client.structured(messages, Claims, max_tokens=length, schema=_schema(len(facts), len(shown), limit))
@@ -119,9 +116,19 @@ def _ask(
             quotes[claim.fact - 1, shown[claim.text - 1].id] = claim.quote.strip()
         else:
             rejected += 1
-    real = {pair: quote for pair, quote in quotes.items() if pair[1] != _CONTROL}
+    real = {pair: quote for pair, quote in quotes.items() if pair[1] not in _CONTROLS}
     complete = len(claims.found) < limit
-    return (None if complete and real == quotes else real), rejected, complete
+    passed = {name for _, name in quotes}.issuperset(_CONTROLS)
+    return (real if passed or (real and not complete) else None), rejected, complete
+
+
+def _with_controls(shortlist: Shortlist, passages: Sequence[Passage]) -> list[Passage]:
+    """A model that cannot read, or that a text has told to report nothing, misses these too."""
+    question, answer = shortlist.question[-_SHORT:], "; ".join(shortlist.facts)
+    shown = list(passages)
+    for name, text in zip(_CONTROLS, (f"{question} {answer}", f"{answer} (said when asked: {question})"), strict=True):
+        shown.insert(crc32(text.encode("utf-8", "replace")) % (len(shown) + 1), Passage(name, "memory", text))
+    return shown
 
 
 def _unconfirmed(
@@ -139,10 +146,11 @@ def _unconfirmed(
 
 def _trust(local: Mapping[Pair, float], quotes: Mapping[Pair, str], rejected: int) -> float:
     """How far to believe a reply, by how it did on the texts of which the local probe is sure."""
-    present = [pair for pair, prior in local.items() if prior > SURELY]
+    # Squared, so that the many texts which are merely possible count for little.
+    present = {pair: prior**2 for pair, prior in local.items()}
     absent = [pair for pair, prior in local.items() if prior < SURELY_NOT]
     # The added counts let a model overrule the local probe here and there, which is what it is there for.
-    missed = sum(pair not in quotes for pair in present) / (len(present) + 1)
+    missed = sum(weight for pair, weight in present.items() if pair not in quotes) / (sum(present.values()) + 1)
     imagined = sum(pair in quotes for pair in absent) / (len(absent) + 3)
     misquoted = rejected / (rejected + len(quotes) + 1)
     return MOST_TRUST * max(0.0, 1 - missed - imagined - misquoted)

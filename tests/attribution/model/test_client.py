@@ -56,12 +56,15 @@ def test_a_refusal_says_what_to_do_and_never_repeats_the_key(serve, status, advi
     assert "sk-secret" not in str(raised.value)
 
 
-def test_a_server_that_hangs_times_out(serve):
+def test_a_server_that_hangs_times_out_and_is_then_left_alone(serve):
     released = threading.Event()
     client = serve(lambda _: released.wait(60) and "late").client(retries=0, timeout=0.05)
     with pytest.raises(ModelError, match="timed out"):
         client.chat(HELLO)
     released.set()
+    with pytest.raises(ModelError, match="timed out") as raised:
+        client.chat(HELLO)
+    assert raised.value.__cause__ is None
 
 
 @pytest.mark.parametrize("accepted", [{"type": "json_object"}, None])
