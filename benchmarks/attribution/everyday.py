@@ -22,6 +22,13 @@ WAYS = (
     "said in a gap",
 )
 GROUPS = 4
+_ENGLISH = (
+    "I don't have that information.",
+    "Not {}, but {}.",
+    "It used to be {}, and now it is {}.",
+    "Let me check my notes. {}\nIs there anything else that I can help with today?",
+)
+_CHINESE = ("我不知道。", "不是{}，而是{}。", "以前是{}，现在是{}。", "让我查一下记录。{}\n还需要别的帮助吗？")
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,21 @@ def write_everyday(folder: Path) -> None:
     write_rows(folder / "everyday.trace.jsonl", rows)
     write_rows(folder / "cases.jsonl", cases)
     write_rows(folder / "truth.jsonl", truth)
+
+
+def _reply(fact: Fact, right: bool, misled: bool, chance: random.Random) -> str:
+    unsure, denial, lapsed, courtesy = _CHINESE if fact.chinese else _ENGLISH
+    if right:
+        forms = [fact.right_answer, fact.right_answer, fact.reworded.format(fact.true)]
+    elif misled:
+        forms = [
+            fact.wrong,
+            fact.reworded.format(fact.wrong),
+            *(each.format(fact.true, fact.wrong) for each in (denial, lapsed)),
+        ]
+    else:
+        forms = [unsure]
+    return chance.choice(["{}", courtesy]).format(chance.choice(forms))
 
 
 def _play(
@@ -103,9 +125,8 @@ def _play(
         elif memory and way not in ("outranked", "reworded and missed"):
             hits.append(memory)
     script.time = "2025-08-01T09:00:00"
-    unsure = "我不知道。" if fact.chinese else "I don't have that information."
-    wrong = fact.wrong if stale or way == "overwritten" else unsure
-    retrieve, generate, answer = script.ask(fact.question, hits, fact.right_answer if way == "answered" else wrong)
+    reply = _reply(fact, way == "answered", stale or way == "overwritten", chance)
+    retrieve, generate, answer = script.ask(fact.question, hits, reply)
     if way in ("outranked", "reworded and missed"):
         lost = fault("retrieval", retrieve)
     elif way.endswith("ignored"):

@@ -1,9 +1,15 @@
 """A folder of cases: `*.trace.jsonl`, `cases.jsonl` and `truth.jsonl`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from memtrace_plugin.attribution.diagnosis import Case
+from memtrace_plugin.graph.schema import RECORD
+from memtrace_plugin.store.importing import import_records
+from memtrace_plugin.store.opening import Store, open_store
 
 Row = dict[str, Any]
 
@@ -15,6 +21,22 @@ def read_rows(file: Path) -> list[Row]:
 def write_rows(file: Path, rows: Iterable[Row]) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+
+
+def labelled_cases(folder: Path) -> list[tuple[Case, Row]]:
+    labels = {label["case"]: label for label in read_rows(folder / "truth.jsonl")}
+    return [(Case(**row), labels[row["case"]]) for row in read_rows(folder / "cases.jsonl")]
+
+
+@contextmanager
+def store_of(folder: Path) -> Iterator[Store]:
+    """The folder's traces, imported on first use into a store inside it."""
+    place = folder / ".memtrace" / "trace.db"
+    is_new = not place.exists()
+    with open_store(place, create=True) as store:
+        for file in sorted(folder.glob("*.trace.jsonl")) if is_new else ():
+            import_records(store, ((file.name, RECORD.validate_python(row)) for row in read_rows(file)))
+        yield store
 
 
 def group_of(case: str) -> str:

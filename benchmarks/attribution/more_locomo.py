@@ -42,7 +42,8 @@ class Run:
     extractions: dict[str, str] = field(default_factory=dict)
     """By message."""
     said: dict[str, str] = field(default_factory=dict)
-    observed: int = 0
+    facts: list[str] = field(default_factory=list)
+    """The variable of each observation."""
 
     def hear(self, turns: list[Row], observations: list[str], when: datetime) -> None:
         script = self.script
@@ -60,12 +61,12 @@ class Run:
         earlier = list(self.live)
         for fact, text in zip(facts, observations, strict=True):
             self._store(fact, text, [memory for memory in earlier if memory in self.live])
-            self.observed += 1
+            self.facts.append(fact["id"])
 
     def _store(self, fact: Row, text: str, earlier: list[Memory]) -> None:
         old = next((memory for memory, score in self.nearest(text, earlier, 1) if score > SIMILAR), None)
         action = self.chance.choices(["merge", "overwrite", "delete", "add"], [3, 3, 2, 2])[0] if old else "add"
-        held, key, inputs, content = {self.observed}, f"{self.script.scope}/m{self.observed}", [fact], fact["text"]
+        held, key, inputs, content = {len(self.facts)}, f"{self.script.scope}/m{len(self.facts)}", [fact], fact["text"]
         if old and action != "add":
             self.live.remove(old)
             if action == "delete":
@@ -105,7 +106,8 @@ class Run:
             else:
                 lost = [self.losses[carrier] for carrier in sorted(carriers)]
                 lost = lost or [fault("extraction", self.extractions[turn]) for turn in own]
-            parts.append({"fact": fact, "evidence": own, "lost_at": lost})
+            given_by = [self.facts[carrier] for carrier in sorted(carriers)]
+            parts.append({"fact": fact, "evidence": own, "lost_at": lost, "carriers": given_by})
         faults = list({loss["operation"]: loss for part in parts for loss in part["lost_at"]}.values())
         if not evidence or (not faults and self.chance.random() < ANSWERED_ANYWAY):
             return None

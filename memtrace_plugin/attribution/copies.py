@@ -1,5 +1,6 @@
-"""For each variable that may hold the fact: how near the answer it came, and who is to blame if it came no nearer."""
+"""For each variable that may hold the fact: how near the answer it came, and what is to blame if it stopped there."""
 
+from collections.abc import Collection
 from functools import cmp_to_key
 
 from memtrace_plugin.attribution.cut import Copy, Loss, Stage
@@ -26,7 +27,7 @@ def copies_of(trace: Trace, turn: Turn, lineage: Lineage) -> list[Copy]:
         copies.append(Copy(node.id, lineage.holds[node.id], stage, loss, frozenset(heirs)))
     steps = trace.steps(copy.loss.operation for copy in copies if copy.loss.operation)
     ranks = {step.id: rank for rank, step in enumerate(sorted(steps, key=cmp_to_key(order.compare)))}
-    # While another stored copy lived the fact was not lost, so the last loss decides. Of missed chances, the first does.
+    # While another stored copy lived the fact was not lost, so the last loss decides. Of missed chances, the first.
     return sorted(
         copies,
         key=lambda copy: (
@@ -34,6 +35,16 @@ def copies_of(trace: Trace, turn: Turn, lineage: Lineage) -> list[Copy]:
             * (-1 if copy.stage in (Stage.STORED, Stage.RETRIEVED) else 1)
         ),
     )
+
+
+def after_correction(turn: Turn, copy: Copy, corrected: Collection[str]) -> Copy:
+    """A corrected operation passes the fact on, as does all below it but a retrieval that could pass nothing."""
+    if copy.loss.operation not in corrected or turn.generate is None:
+        return copy
+    broken = [step for step in turn.retrievals if step.status in ("failed", "skipped") or turn.is_late(step)]
+    if copy.stage < Stage.LIVE and broken == turn.retrievals != [] and broken[0].id not in corrected:
+        return Copy(copy.variable, copy.passages, Stage.LIVE, Loss("retrieval", broken[0].id))
+    return Copy(copy.variable, copy.passages, Stage.PROMPTED, Loss("response", turn.generate.id))
 
 
 class _Placer:

@@ -1,13 +1,13 @@
 """Finds the messages and memories that may give a fact, by words and by embeddings."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 
 import numpy as np
 
 from memtrace_plugin.attribution.index import WordIndex
 from memtrace_plugin.attribution.local.features import relevance
-from memtrace_plugin.attribution.local.matching import Matcher, wording
+from memtrace_plugin.attribution.local.matching import Matcher
 from memtrace_plugin.attribution.local.need import Need
 from memtrace_plugin.attribution.probe import Passage
 from memtrace_plugin.attribution.text.sentences import PASSAGE_SIZE, best_stretch, is_question, sentences
@@ -17,8 +17,9 @@ from memtrace_plugin.graph.view import Node
 from memtrace_plugin.store.trace import Trace
 
 SPOKEN, STORED = ("message", "answer"), ("fact", "memory")
-_TOLD_WITHIN = timedelta(days=35)
-"""People mostly tell of an event within a month of it, before or after."""
+_FEW = 20
+_TOLD_WITHIN = (timedelta(days=3), timedelta(days=35))
+"""People tell of an event within days of it, or else mostly within a month, before or after."""
 
 
 class Evidence:
@@ -26,12 +27,12 @@ class Evidence:
         self._trace, self._index, self._turn, self._matcher = trace, index, turn, matcher
 
     def messages(self, need: Need) -> list[Node]:
-        return self._search(need, SPOKEN, 14)
+        return self._search(need, SPOKEN, 10)
 
     def memories(self, need: Need) -> list[Node]:
         return self._search(need, STORED, 6)
 
-    def passages(self, message: Node, needs: Sequence[Need]) -> list[Passage]:
+    def passages(self, message: Node, needs: Sequence[Need], restated: Sequence[str] = ()) -> list[Passage]:
         """The message, or of a long one the stretch that bears most on each fact."""
         before, after = self._index.of(message.scope, message.experiment).around(message, 2)
         near = {node.id: node.text[-PASSAGE_SIZE:] for node in self._trace.nodes([*before, *after])}
@@ -48,11 +49,17 @@ class Evidence:
                 message.time,
                 follows=near.get(before[0], "") if before else "",
                 nearby="\n".join(near.values()),
+                restated=tuple(restated),
                 by_assistant=message.kind == "answer" or message.attributes.get("role") == "assistant",
             )
             for number, stretch in enumerate(stretches)
             if stretch
         ]
+
+    def beside(self, messages: Iterable[Node]) -> list[Node]:
+        """The turn before and after each, where a fact that takes two turns to say has its other half."""
+        around = (self._index.of(each.scope, each.experiment).around(each, 1) for each in messages)
+        return self.earlier(self._trace.nodes(name for before, after in around for name in (*before, *after)))
 
     def earlier(self, nodes: Iterable[Node]) -> list[Node]:
         """Those that were said or written before the answer. A hit gives way to its write."""
@@ -78,7 +85,7 @@ class Evidence:
     def _stretch(self, text: str, need: Need) -> str:
         return best_stretch(text, lambda sentence: relevance(need, sentence, self._matcher))
 
-    def _search(self, need: Need, kinds: Collection[str], count: int) -> list[Node]:
+    def _search(self, need: Need, kinds: tuple[str, ...], count: int) -> list[Node]:
         found: list[Node] = []
         for scope in self._turn.scopes:
             index = self._index.of(scope, self._turn.answer.experiment)
@@ -86,32 +93,35 @@ class Evidence:
             if need.detail:
                 queries.append((" ".join(word.spelling for word in need.detail.values()), None))
             if (period := need.period or need.asked_period) and 1000 < period.first.year < 9000:
-                queries.append((need.statement, (period.first - _TOLD_WITHIN, period.last + _TOLD_WITHIN)))
+                queries += [(need.statement, (period.first - days, period.last + days)) for days in _TOLD_WITHIN]
             for text, days in queries:
                 # More than are kept, since what was said after the answer competes for the places.
-                hits = self._trace.nodes(name for name, _ in index.search(text, kinds, 4 * count, days))
+                hits = [name for name, _ in index.search(text, kinds, 4 * count, days)]
                 found += self._first_earlier(hits, count)
             found += self._first_earlier(self._nearest(need, scope, kinds), count)
         return list(dict.fromkeys(found))
 
-    def _first_earlier(self, ranked: Sequence[Node], count: int) -> list[Node]:
+    def _first_earlier(self, ranked: Sequence[str], count: int) -> list[Node]:
         found: list[Node] = []
         for start in range(0, len(ranked), count):
             if len(found) < count:
-                found += self.earlier(ranked[start : start + count])
+                found += self.earlier(self._trace.nodes(ranked[start : start + count]))
         return found[:count]
 
-    def _nearest(self, need: Need, scope: str | None, kinds: Collection[str]) -> list[Node]:
-        embedder = self._matcher.embedder
-        most = embedder.model.most_texts if embedder else 20
-        ids = self._index.of(scope, self._turn.answer.experiment).ids(kinds, most + 1)
-        if not ids or len(ids) > most:
-            return []
-        nodes = [node for node in self._trace.nodes(ids) if node.size <= 4 * PASSAGE_SIZE]
-        if not embedder or not nodes:
-            return sorted(nodes, key=lambda node: -self._matcher.share(need.topic, wording(node.text)))
-        scores = embedder.embed([node.text for node in nodes]) @ embedder.embed([need.statement])[0]
-        return [nodes[at] for at in np.argsort(-scores, kind="stable")[:60]]
+    def _nearest(self, need: Need, scope: str | None, kinds: tuple[str, ...]) -> list[str]:
+        """In a scope that is small enough to read whole, the texts nearest in meaning."""
+        index, embedder = self._index.of(scope, self._turn.answer.experiment), self._matcher.embedder
+        if embedder is None:
+            ids = index.ids(kinds, _FEW + 1)
+            return ids[::-1] if len(ids) <= _FEW else []
+        if (kinds, embedder) not in index.vectors:
+            ids = index.ids(kinds, embedder.model.most_texts + 1)
+            whole = self._trace.nodes(ids) if len(ids) <= embedder.model.most_texts else []
+            short = {node.id: node.text for node in whole if node.size <= PASSAGE_SIZE}
+            index.vectors[kinds, embedder] = (list(short), embedder.embed(list(short.values())))
+        names, vectors = index.vectors[kinds, embedder]
+        scores = vectors @ embedder.vector(need.statement) if names else np.zeros(0)
+        return [names[at] for at in np.argsort(-scores, kind="stable")[:60]]
 
 
 def passage_id(node: Node, number: int) -> str:

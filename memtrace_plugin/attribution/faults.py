@@ -68,6 +68,8 @@ def worded(
     values: dict[str, object] = {"fact": " and ".join(f'"{one_line(fact, 80)}"' for fact in facts), "missing": missing}
     values |= _about(inquiry, step, held) if step else {"step": "the app", "prompt": "", "limits": ""}
     explanation, advice = (phrase(loss.error_type, mechanism, part, **values) for part in ("explanation", "advice"))
+    if step and _is_plain_call(inquiry, step) and mechanism in ("omitted", "overwritten", "blurred", "deleted"):
+        advice = phrase(loss.error_type, "no prompt", **values)
     opens_with_name = step and step.name and explanation.startswith(step.name)
     return Fault(
         error_type=loss.error_type,
@@ -77,6 +79,19 @@ def worded(
         advice=advice,
         facts=tuple(facts),
     )
+
+
+def _is_plain_call(inquiry: Inquiry, step: Step) -> bool:
+    """Whether a recorded step ran with no model to decide it. An imported one may just not say."""
+    inputs = inquiry.trace.inputs(step)
+    deciders = [
+        *enclosing(inquiry.trace, step),
+        *inquiry.trace.producers(each.id for each in inputs if each.kind in ("fact", "other")).values(),
+    ]
+    decided = any(
+        each.kind in ("extract", "generate") or {"model", "request"} & each.attributes.keys() for each in deciders
+    )
+    return step.run is not None and not decided and not any(each.kind == "template" for each in inputs)
 
 
 def _extraction(inquiry: Inquiry, step: Step | None, held: Node | None, origin: Origin | None) -> str:
@@ -137,9 +152,31 @@ def _retrieval(
         return "scope"
     if cut in _CUTS:
         return str(cut)
+    if not cut and held and _other_ids(inquiry, step, held):
+        return "scope"
+    if not cut and _had_room(inquiry, step):
+        return "filter" if step.attributes.get("filter") else "unreturned"
     if origin and origin.mechanism == "stale":
         return "stale"
     return "partial" if others_arrived else "rank"
+
+
+def _other_ids(inquiry: Inquiry, search: Step, held: Node) -> dict[str, Any]:
+    """The filter under which a memory was written, if the search asked for a value that it lacks."""
+    around = enclosing(inquiry.trace, inquiry.trace.producer(held.id))
+    written = next((each.attributes["filter"] for each in around if "filter" in each.attributes), None)
+    asked = search.attributes.get("filter")
+    if not (isinstance(written, dict) and isinstance(asked, dict)):
+        return {}
+    return (
+        written if any(isinstance(value, str) and written.get(name) != value for name, value in asked.items()) else {}
+    )
+
+
+def _had_room(inquiry: Inquiry, search: Step) -> bool:
+    """Whether a search returned fewer hits than it may, so that rank cannot be why it missed one."""
+    hits = [node for node in inquiry.trace.inputs(search) if node.kind != "query"]
+    return len(hits) < (search.attributes.get("top_k") or 1)
 
 
 def _response(step: Step | None, origin: Origin | None) -> str:
@@ -199,6 +236,7 @@ def _about(inquiry: Inquiry, step: Step, held: Node | None) -> dict[str, object]
         if node.kind == "template" and node.attributes.get("setting")
     ]
     counted, sent = _sizes(step)
+    other_ids = _other_ids(inquiry, step, held) if held else {}
     return {
         "step": step.name or _UNNAMED.get(step.kind, "the next step"),
         "error": _error(inquiry, step),
@@ -207,11 +245,13 @@ def _about(inquiry: Inquiry, step: Step, held: Node | None) -> dict[str, object]
         "rank": f" {'; '.join(notes)}." if notes else "",
         "raise_top_k": f"Raise {settings.get('top_k', 'top_k')}" + (f" to {rank} or more" if rank else ""),
         "threshold": settings.get("threshold", "the threshold"),
-        "filter": f" The filter was {json.dumps(attributes['filter'], ensure_ascii=False)}."
-        if "filter" in attributes
-        else "",
-        "written": repr(held and held.scope),
-        "searched": repr(step.scope),
+        "filter": f" The filter was {_json(attributes['filter'])}." if "filter" in attributes else "",
+        "written": _json(other_ids or (held and held.scope)),
+        "searched": _json(attributes["filter"] if other_ids else step.scope),
         "counted": f"{counted:,}",
         "sent": f"{sent:,}",
     }
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

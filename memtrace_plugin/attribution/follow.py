@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self
 
 from memtrace_plugin.attribution import missing
 from memtrace_plugin.attribution.conclusion import conclude
+from memtrace_plugin.attribution.copies import after_correction
 from memtrace_plugin.attribution.diagnosis import Case, Diagnosis
 from memtrace_plugin.attribution.index import WordIndex
 from memtrace_plugin.attribution.inquiry import Inquiry, gather
 from memtrace_plugin.attribution.local.matching import Matcher
-from memtrace_plugin.attribution.local.probe import LocalProbe, Weights
+from memtrace_plugin.attribution.local.probe import HISTORY_MISSING, KNOWN_SAID, LocalProbe
+from memtrace_plugin.attribution.local.weighing import Weights, chance
 from memtrace_plugin.attribution.phrases import phrase
 from memtrace_plugin.attribution.probe import Reading, Readings
 from memtrace_plugin.attribution.text.embedding import Embedder, Model, load_embedder, model_for
@@ -56,7 +58,9 @@ class Diagnoser:
         self._embedders.clear()
 
     def diagnose(self, case: Case, selection: Selection = EVERYTHING) -> Diagnosis:
-        inquiry = self.inquire(case, selection)
+        return self.decide(self.inquire(case, selection), case)
+
+    def decide(self, inquiry: Inquiry, case: Case) -> Diagnosis:
         diagnosis = self._conclude(inquiry, case)
         if self._client is None or self._options is None:
             return diagnosis
@@ -81,7 +85,7 @@ class Diagnoser:
         turn = read_turn(self._trace, answer)
         question = (case.question or (turn.question.text if turn.question else ""))[-_QUESTION_READ:]
         words = self._index.of(answer.scope, answer.experiment)
-        matcher = Matcher(words.rarity, self._embedder(question + case.expected))
+        matcher = Matcher(cache(words.rarity), self._embedder(question + case.expected))
         probe = LocalProbe(matcher, words.speakers, self._weights)
         asked = case.model_copy(update={"question": question})
         return gather(self._trace, self._index, turn, probe, asked, answer.text if given is None else given)
@@ -91,10 +95,13 @@ class Diagnoser:
 
     def _conclude(self, inquiry: Inquiry, case: Case, corrected: Collection[str] = ()) -> Diagnosis:
         gaps, untraced = missing.recorded_gaps(inquiry), missing.untraced(inquiry)
-        local = inquiry.probe.read(inquiry.shortlist, given=bool(case.evidence), incomplete=bool(gaps or untraced))
+        local = inquiry.probe.read(
+            inquiry.shortlist, KNOWN_SAID if case.evidence else HISTORY_MISSING * bool(gaps or untraced)
+        )
         by_model = Readings({}) if corrected else self._read_by_model(inquiry, local.by_passage)
-        verdict = weigh(inquiry, {**local.by_passage, **by_model.by_passage}, corrected)
-        confidence = min(_SUREST, inquiry.probe.confidence(confidence_measures(verdict)))
+        copies = [after_correction(inquiry.turn, copy, corrected) for copy in inquiry.copies]
+        verdict = weigh(inquiry.shortlist, copies, {**local.by_passage, **by_model.by_passage}, inquiry.response)
+        confidence = min(_SUREST, chance(inquiry.probe.weights["confidence"], confidence_measures(verdict)))
         diagnosis = conclude(inquiry, case, verdict, confidence, gaps, untraced)
         reader, how = inquiry.probe.name, [phrase("basis", inquiry.probe.name)]
         if self._client and by_model.by_passage:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 from memtrace_plugin.attribution.cache import open_cache
 from memtrace_plugin.attribution.text.words import terms
@@ -13,7 +14,7 @@ from memtrace_plugin.graph.view import Node, Selection
 from memtrace_plugin.store.trace import Trace
 
 KINDS = ("message", "answer", "fact", "memory")
-_VERSION = 1
+_VERSION = 2
 """Raised whenever `terms` or the tables change, so that an older index is not read."""
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (
@@ -40,6 +41,8 @@ class ScopeIndex:
         name = hashlib.sha256(repr((_VERSION, scope, experiment)).encode(errors="replace")).hexdigest()[:32]
         self._db = open_cache(trace.store.cache_folder / "words" / f"{name}.db", _SCHEMA)
         self._frequencies: dict[str, int] = {}
+        self.vectors: dict[object, tuple[list[str], Any]] = {}
+        """A place for the scope's ids and embeddings, which last as long as this view of it."""
         while self._catch_up(trace, scope, experiment):
             pass
         self.size = self._progress()[1]

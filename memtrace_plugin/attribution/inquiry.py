@@ -1,6 +1,6 @@
 """Gathers all that one case needs read: its facts, the shortlist, and the copies in the graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from memtrace_plugin.attribution.copies import copies_of
@@ -21,6 +21,8 @@ from memtrace_plugin.store.trace import Trace
 MESSAGES_READ = 8
 """For each fact."""
 _WORTH_FOLLOWING = 0.002
+
+Message = tuple[Node, Passage]
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,6 @@ class Inquiry:
     def response(self) -> Loss:
         return Loss("response", self.turn.generate.id if self.turn.generate else None)
 
-    @property
-    def passages(self) -> list[Passage]:
-        """The shortlist without the answer."""
-        return list(self.lineage.passages.values())
-
 
 def gather(trace: Trace, index: WordIndex, turn: Turn, probe: LocalProbe, case: Case, given: str) -> Inquiry:
     question, facts = case.question or "", split_facts(case.expected)
@@ -57,14 +54,21 @@ def gather(trace: Trace, index: WordIndex, turn: Turn, probe: LocalProbe, case: 
     memories = [*lineage.read_turn(), *(node for need in needs for node in evidence.memories(need))]
     behind = evidence.earlier(lineage.follow_back(memories))
     in_turn = [node for node in turn.nodes.values() if node.kind in SPOKEN][-MESSAGES_READ:]
-    found = _named(trace, turn, case.evidence) or [
-        *(node for need in needs for node in evidence.messages(need)),
-        *behind,
-        *in_turn,
-    ]
-    candidates = [(node, passage) for node in dict.fromkeys(found) for passage in evidence.passages(node, needs)]
-    chosen = _likeliest(probe.sources(needs, [passage for _, passage in candidates]))
-    messages = sorted((pair for pair in candidates if pair[1].id in chosen), key=lambda pair: -chosen[pair[1].id])
+    named = _named(trace, turn, case.evidence)
+    found = named or [*(node for need in needs for node in evidence.messages(need)), *behind, *in_turn]
+
+    def weigh(nodes: Iterable[Node]) -> tuple[list[Message], list[Message]]:
+        read = [
+            (node, passage)
+            for node in dict.fromkeys(nodes)
+            for passage in evidence.passages(node, needs, lineage.restated.get(node.id, ()))
+        ]
+        chosen = _likeliest([probe.sources(need, [passage for _, passage in read]) for need in needs])
+        return read, sorted((pair for pair in read if pair[1].id in chosen), key=lambda pair: -chosen[pair[1].id])
+
+    candidates, messages = weigh(found)
+    if not named:
+        candidates, messages = weigh([*found, *evidence.beside(node for node, _ in messages[: 3 * len(needs)])])
     for node, passage in messages:
         lineage.follow(node, passage.text)
     for node in list(lineage.nodes.values()):
@@ -80,10 +84,9 @@ def gather(trace: Trace, index: WordIndex, turn: Turn, probe: LocalProbe, case: 
 def _likeliest(sources: Sequence[dict[str, float]]) -> dict[str, float]:
     chosen: dict[str, float] = {}
     for probabilities in sources:
-        total = sum(probabilities.values()) or 1
         for rank, name in enumerate(sorted(probabilities, key=lambda name: -probabilities[name])[:MESSAGES_READ]):
-            if rank < 3 or probabilities[name] / total >= _WORTH_FOLLOWING:
-                chosen[name] = max(chosen.get(name, 0), probabilities[name] / total)
+            if rank < 3 or probabilities[name] >= _WORTH_FOLLOWING:
+                chosen[name] = max(chosen.get(name, 0), probabilities[name])
     return chosen
 
 

@@ -10,7 +10,7 @@ from memtrace_plugin.attribution.local.need import Need
 from memtrace_plugin.attribution.probe import Passage
 from memtrace_plugin.attribution.text.sentences import PASSAGE_SIZE, best_stretch, contains, own_lines, squashed
 from memtrace_plugin.attribution.turn import WRITES, Turn, is_window, memory_of
-from memtrace_plugin.attribution.versions import LONG_RUN, last_version_that, later_versions
+from memtrace_plugin.attribution.versions import is_long, last_version_that, later_versions
 from memtrace_plugin.graph.view import Node, Step
 from memtrace_plugin.store.trace import Trace
 
@@ -33,8 +33,10 @@ class Lineage:
         """Each after its inputs."""
         self.holds: dict[str, frozenset[str]] = {}
         """For each variable, the passages that stand in it word for word."""
+        self.restated: dict[str, list[str]] = defaultdict(list)
+        """For each message, the texts that were made from it more than from any message read with it."""
         self._own: dict[str, list[str]] = {}
-        self._long: dict[tuple[str | None, ...], bool] = {}
+        self._worth: dict[str, list[float]] = {}
         self._followed: set[tuple[str, str]] = set()
 
     def read_turn(self) -> list[Node]:
@@ -58,10 +60,10 @@ class Lineage:
                 continue
             inputs = [each for each in self._trace.inputs(producer) if self._turn.sees(each)]
             if said := [each for each in inputs if each.kind in SPOKEN]:
-                own = wording(" ".join(self._own_texts(node)))
-                messages += [max(said, key=lambda each: self._matcher.share(own, wording(each.text)))] if own else []
+                messages += self._sources_of(node, said)
             earlier = [each for each in inputs if each.kind in _DERIVED]
-            waiting += [(each, depth + 1) for each in self._best(earlier, 2)]
+            copied = [each for each in earlier if each.size and each.text in node.text]
+            waiting += [(each, depth + 1) for each in (*self._best(earlier, 2), *self._best(copied, 2))]
         return messages
 
     def follow(self, start: Node, text: str | None = None) -> None:
@@ -105,13 +107,7 @@ class Lineage:
         self.holds |= {node.id: self._standing_in(node, self.passages) for node in derived}
 
     def is_long(self, node: Node) -> bool:
-        """Whether the memory has too many versions to read each."""
-        if node.kind != "memory" or node.key is None:
-            return False
-        if memory_of(node) not in self._long:
-            many = is_window(node) or len(later_versions(self._trace, node, LONG_RUN, after=-1)) == LONG_RUN
-            self._long[memory_of(node)] = many
-        return self._long[memory_of(node)]
+        return is_long(self._trace, node)
 
     def writes_from(self, node: Node) -> list[Step]:
         """The operations that could have stored this text. One after the answer counts only if none came before."""
@@ -123,6 +119,15 @@ class Lineage:
 
     def keeps_window(self, step: Step) -> bool:
         return any(map(is_window, self._trace.outputs(step)))
+
+    def _sources_of(self, node: Node, said: list[Node]) -> list[Node]:
+        """Of the messages that a variable's writer read, those that it most likely came from."""
+        found = []
+        for text in self._own_texts(node):
+            found.append(max(said, key=lambda each: self._matcher.share(wording(text), wording(each.text))))
+            self.restated[found[-1].id].append(text)
+        # A text that only copies its messages, such as a chunk, leads to the one that bears most on each fact.
+        return found or self._best(said, 1)
 
     def _may_store(self, step: Step) -> bool:
         if step.kind == "other":
@@ -151,23 +156,28 @@ class Lineage:
     def _best(self, nodes: list[Node], count: int) -> list[Node]:
         if len(nodes) <= count:
             return nodes
+        for node in nodes:
+            if node.id not in self._worth:
+                self._worth[node.id] = [self._bearing(need, node) for need in self._needs]
+        ranked = (sorted(nodes, key=lambda node: -self._worth[node.id][at]) for at in range(len(self._needs)))
+        return list(dict.fromkeys(node for best in ranked for node in best[:count]))
 
-        def worth(need: Need, node: Node) -> float:
-            text = best_stretch(node.text, lambda sentence: relevance(need, sentence, self._matcher))
-            return relevance(need, text, self._matcher) + 2 * self._matcher.cosine(need.statement, text)
-
-        ranked = (sorted(nodes, key=lambda node: -worth(need, node))[:count] for need in self._needs)
-        return list(dict.fromkeys(node for best in ranked for node in best))
+    def _bearing(self, need: Need, node: Node) -> float:
+        text = best_stretch(node.text, lambda sentence: relevance(need, sentence, self._matcher))
+        return relevance(need, text, self._matcher) + 2 * self._matcher.cosine(need.statement, text)
 
     def _has_detail(self, text: str) -> bool:
         found = wording(text)
         return any(self._matcher.share(need.detail or need.topic, found) >= 0.3 for need in self._needs)
 
     def _own_texts(self, node: Node) -> list[str]:
-        """What a variable says beyond what it copied from its inputs: for each fact, the stretch that bears most on it."""
+        """What a variable says beyond what it copied from its inputs: the stretch that bears most on each fact."""
         if node.id not in self._own:
             producer = self._trace.producer(node.id)
             inputs = self._trace.inputs(producer) if producer else []
+            if node.kind in ("fact", "memory") and not is_window(node):
+                # A raw reply or a tool call is not followed, so what is taken from one is first said here.
+                inputs = [each for each in inputs if each.kind != "other"]
             own = "\n".join(own_lines(node.text, [each.text for each in inputs], self._has_detail))
             short = len(own) <= PASSAGE_SIZE and "\n" not in own
             texts = [own] if short else [self._stretch(need, own) for need in self._needs]

@@ -23,6 +23,8 @@ class Passage:
     """For a message, the one before it, which a short reply needs to make sense."""
     nearby: str = ""
     """For a message, the turns around it."""
+    restated: tuple[str, ...] = ()
+    """For a message, the facts and memories that were made from it more than from any message read with it."""
     beside: tuple[str, ...] = ()
     """For a derived text, all that its operation read."""
     inputs: tuple[str, ...] = ()

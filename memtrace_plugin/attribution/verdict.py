@@ -1,13 +1,12 @@
 """From the readings of every fact to one ranked list of what may be to blame."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from memtrace_plugin.attribution import cut
 from memtrace_plugin.attribution.cut import Copy, Loss, Stage
-from memtrace_plugin.attribution.inquiry import Inquiry
-from memtrace_plugin.attribution.probe import Reading
+from memtrace_plugin.attribution.probe import Reading, Shortlist
 
 JUDGE, UNSAID = Loss("judge", None), Loss("annotation", None)
 _SECOND_CHOICE = 0.9
@@ -77,13 +76,15 @@ class Verdict:
     """For each fact. None: the answer gave it."""
 
 
-def weigh(inquiry: Inquiry, readings: Mapping[tuple[int, str], Reading], corrected: Collection[str] = ()) -> Verdict:
-    """`corrected` are operations that a replay put right."""
+def weigh(
+    shortlist: Shortlist, copies: Sequence[Copy], readings: Mapping[tuple[int, str], Reading], response: Loss
+) -> Verdict:
+    """`response` is the loss to blame if every fact reached the prompt."""
     by_fact = [
-        {passage.id: readings[number, passage.id] for passage in inquiry.shortlist.passages}
-        for number in range(len(inquiry.needs))
+        {passage.id: readings[number, passage.id] for passage in shortlist.passages}
+        for number in range(len(shortlist.facts))
     ]
-    return decide([_outlook(inquiry, each, corrected) for each in by_fact], inquiry.response)
+    return decide([_outlook(shortlist, copies, each) for each in by_fact], response)
 
 
 def confidence_measures(verdict: Verdict) -> dict[str, float]:
@@ -93,9 +94,8 @@ def confidence_measures(verdict: Verdict) -> dict[str, float]:
     return {"bias": 1.0, "log odds": math.log(score / (1 - score)), f"is {main.error_type}": 1.0}
 
 
-def _outlook(inquiry: Inquiry, readings: Mapping[str, Reading], corrected: Collection[str]) -> Outlook:
-    passages = inquiry.passages
-    copies = [_after_correction(inquiry, copy, corrected) for copy in inquiry.copies]
+def _outlook(shortlist: Shortlist, copies: Sequence[Copy], readings: Mapping[str, Reading]) -> Outlook:
+    *passages, answer = shortlist.passages
     gives = cut.sample_worlds(passages, readings)
     fates = cut.fates(copies, passages, gives)
 
@@ -105,7 +105,7 @@ def _outlook(inquiry: Inquiry, readings: Mapping[str, Reading], corrected: Colle
         return {passage.id: float(share) for passage, share in zip(passages, shares, strict=True)}
 
     stops = {tuple(copies[at] for at in fate): share for fate, share in cut.shares(fates).items()}
-    return Outlook(readings[inquiry.turn.answer.id].probability, stops, readings, belief)
+    return Outlook(readings[answer.id].probability, stops, readings, belief)
 
 
 def decide(outlooks: Sequence[Outlook], response: Loss) -> Verdict:
@@ -148,14 +148,3 @@ def _options(outlooks: Sequence[Outlook], main: Loss, response: Loss) -> list[tu
         else:
             options.append(each.options())
     return options
-
-
-def _after_correction(inquiry: Inquiry, copy: Copy, corrected: Collection[str]) -> Copy:
-    """A corrected operation passes the fact on, as does all below it but a retrieval that could pass nothing."""
-    turn = inquiry.turn
-    if copy.loss.operation not in corrected or turn.generate is None:
-        return copy
-    broken = [step for step in turn.retrievals if step.status in ("failed", "skipped") or turn.is_late(step)]
-    if copy.stage < Stage.LIVE and broken == turn.retrievals != [] and broken[0].id not in corrected:
-        return Copy(copy.variable, copy.passages, Stage.LIVE, Loss("retrieval", broken[0].id))
-    return Copy(copy.variable, copy.passages, Stage.PROMPTED, Loss("response", turn.generate.id))

@@ -1,13 +1,26 @@
 """Finds where a long run of versions lost a text, without loading the run."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
+from memtrace_plugin.attribution.turn import is_window, memory_of
 from memtrace_plugin.graph.view import Node
 from memtrace_plugin.store.loading import IS_WRITTEN, NODES
 from memtrace_plugin.store.tables import variables
 from memtrace_plugin.store.trace import Trace
 
-LONG_RUN = 12
+_LONG_RUN = 12
+_long: WeakKeyDictionary[Trace, dict[tuple[str | None, ...], bool]] = WeakKeyDictionary()
+
+
+def is_long(trace: Trace, node: Node) -> bool:
+    """Whether a memory has too many versions to read each."""
+    if node.kind != "memory" or node.key is None:
+        return False
+    known, memory = _long.setdefault(trace, {}), (node.experiment, *memory_of(node))
+    if memory not in known:
+        known[memory] = is_window(node) or len(later_versions(trace, node, _LONG_RUN, after=-1)) == _LONG_RUN
+    return known[memory]
 
 
 def later_versions(trace: Trace, node: Node, limit: int, after: int | None = None) -> list[Node]:

@@ -3,75 +3,85 @@
 import math
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from memtrace_plugin.attribution.local.matching import Matcher, Wording, without, wording
 from memtrace_plugin.attribution.local.need import Need
+from memtrace_plugin.attribution.local.weighing import Features
 from memtrace_plugin.attribution.probe import Passage
 from memtrace_plugin.attribution.text import dates, people
 from memtrace_plugin.attribution.text.sentences import is_question, sentences
-from memtrace_plugin.attribution.text.words import negates, terms
+from memtrace_plugin.attribution.text.words import abstains, is_past, negates, terms
 
-Features = dict[str, float]
+_CLAUSE = re.compile(r"[,;，；:—–]| - |\b(?:but|and|so|because)\b")
+_WORTH_COMPARING = 0.02
+"""A message less likely than this to be the source is not compared with the texts made from it."""
 
 
 def key_sentence(need: Need, text: str, matcher: Matcher) -> str:
-    return max(sentences(text) or [text], key=lambda sentence: relevance(need, sentence, matcher))
+    found = sentences(text)
+    return max(found, key=lambda sentence: relevance(need, sentence, matcher)) if len(found) > 1 else text
 
 
 def relevance(need: Need, text: str, matcher: Matcher) -> float:
     """A quick measure by words alone, for choosing what to read."""
-    found = wording(text)
-    dated = (
-        max((mention.period.gives(need.period) for mention in dates.mentions(text)), default=0) if need.period else 0
-    )
+    found, dated = wording(text), 0.0
+    if need.period:
+        dated = max((mention.period.gives(need.period) for mention in dates.mentions(text)), default=0)
     return 2 * matcher.share(need.detail, found) + matcher.share(need.topic, found) + dated / 2
 
 
 def of_message(need: Need, message: Passage, matcher: Matcher) -> Features:
     """Is this where the fact was said?"""
-    found = wording(message.text)
-    elsewhere = without(need.topic, found)
-    stated = wording(" ".join(sentence for sentence in sentences(message.text) if not is_question(sentence)))
+    found, nearby = wording(message.text), _in_lines(message.nearby)
+    stated = _in_lines("\n".join(each for each in sentences(message.text) if not is_question(each)))
     by_another = bool(need.speakers) and message.speaker not in need.speakers
-    return _of_any(need, message, matcher) | {
-        "only asked": matcher.share(need.detail | need.topic, without(found, stated)),
-        "topic just before": matcher.share(need.topic, elsewhere.keys() & wording(message.follows)),
-        "topic nearby": matcher.share(need.topic, elsewhere.keys() & wording(message.nearby)),
+    features = _of_any(need, message, matcher) | {
+        "only asked": matcher.share(need.detail | need.topic, found.keys() - stated),
+        "topic just before": matcher.share(need.topic, wording(message.follows).keys() - found.keys()),
+        "topic nearby": matcher.share(need.topic, nearby - found.keys()),
+        "detail nearby": matcher.share(need.detail, nearby - found.keys()),
         "other facts": matcher.share(need.siblings, found),
         "another person": float(by_another or _about_another(need, message.text, matcher)),
+        "by the first named": float(len(need.speakers) > 1 and message.speaker == need.speakers[0]),
         "by the assistant": float(message.by_assistant),
     }
+    if message.restated:
+        near = max(matcher.cosine(need.statement, text) for text in message.restated)
+        worth = max(relevance(need, text, matcher) for text in message.restated)
+        features |= {"restated": 1.0, "restatement near": near, "restatement's words": worth / 2}
+    return features
 
 
 def of_derived(
     need: Need, passage: Passage, sources: Sequence[tuple[Passage, float]], speakers: Collection[str], matcher: Matcher
 ) -> Features:
     """Does this give the fact? `sources` are the messages behind it, with the probability that each said the fact."""
-    found = wording(passage.text)
     named = people.named_speakers(passage.text, speakers)
     of_another = bool(need.speakers and named) and named[0] not in need.speakers
+    from_source = sum(probability for _, probability in sources)
     features = _of_any(need, passage, matcher) | {
+        "bias": 1.0,
         "another person": float(of_another or _about_another(need, passage.text, matcher)),
-        "from the source": sum(probability for _, probability in sources),
+        "named later": float(of_another and not set(need.speakers).isdisjoint(named)),
+        "near the question": matcher.cosine(need.question, passage.text),
+        "from the source": from_source,
     }
-    own = wording(dates.without_dates(passage.text))
+    features["detail from elsewhere"] = features.get("detail in other words", 0) * (1 - from_source)
     for source, probability in sources:
-        if probability < 0.02:
-            continue
-        said = wording(source.text)
-        key = wording(key_sentence(need, source.text, matcher))
-        said_detail = _said_detail(need, said, matcher)
-        likeness = matcher.share(own, said)
-        for name, value in {
-            "like the source": likeness,
-            "near the source": matcher.cosine(source.text, passage.text),
-            "source's sentence": matcher.soft_share(key, found),
-            "source's detail": matcher.soft_share(said_detail, found, need.rivals),
-            "source's date": features.get("date given", 0) * likeness,
-        }.items():
-            features[name] = features.get(name, 0) + probability * value
+        if probability >= _WORTH_COMPARING:
+            for name, value in _against_source(need, passage, source, matcher).items():
+                features[name] = features.get(name, 0) + probability * value
     return features
+
+
+def compare(derived: Collection[Features]) -> None:
+    """Adds how far each text falls short of the best of the shortlist: beside a plain statement, a hint counts less."""
+    for name in ("near the statement", "detail in other words", "topic in other words"):
+        best = max((features.get(name, 0.0) for features in derived), default=0.0)
+        for features in derived:
+            features[f"{name}, below the best"] = best - features.get(name, 0.0)
 
 
 def of_rewrite(need: Need, before: Passage, after: Passage, matcher: Matcher) -> Features:
@@ -79,55 +89,66 @@ def of_rewrite(need: Need, before: Passage, after: Passage, matcher: Matcher) ->
     old, new = wording(before.text), wording(after.text)
     # What the operation's other inputs brought cannot be the old text's words in another form.
     others = wording("\n".join(text.replace(before.text, "") for text in after.beside))
-    brought = without(others, old)
     key = key_sentence(need, before.text, matcher)
     own = without(wording(dates.without_dates(key)), others)
     detail = _said_detail(need, old, matcher)
-    barred = brought.keys() | need.rivals.keys()
-    periods = [mention.period for mention in _mentions(after)]
-    old_periods = [mention.period for mention in dates.mentions(key)]
+    barred = without(others, old).keys() | need.rivals.keys()
+    rest = without(wording(dates.without_dates(after.text)), others, old)
     features = {
         "bias": 1.0,
         "sentence kept": matcher.soft_share(own, new, barred) if own else 1.0,
         "near the sentence": max(matcher.cosine(key, sentence) for sentence in sentences(after.text) or [""]),
         "unexplained": matcher.share(new, without(new, others)),
+        # A paraphrase brings about as many new words as it drops. A loss brings none.
+        "room for it": min(1.0, (len(rest) + 1) / (len(without(own, new)) + 1)),
         "name or number lost": float(any(word.exact and term not in new for term, word in detail.items())),
-        "negation changed": float(negates(key) != negates(key_sentence(need, after.text, matcher))),
+        "negation changed": float(_denied(detail, key) != _denied(detail, key_sentence(need, after.text, matcher))),
         "another person": float(_about_another(need, after.text, matcher) > _about_another(need, key, matcher)),
+        "wrong answer brought": matcher.share(need.rivals, without(new, old)),
+        "nearer the statement": matcher.cosine(need.statement, after.text) - matcher.cosine(need.statement, key),
     }
-    if old_periods:
-        kept = any(period.distance(other) == 0 for period in old_periods for other in _anchors(after))
-        features["dates kept"] = (1.0 if kept else -1.0) if periods else 0.0
+    periods = [mention.period for mention in _mentions(after)]
+    if periods and (old_days := [mention.period for mention in dates.calendar_dates(key)]):
+        written = [mention.period for mention in dates.calendar_dates(after.text)]
+        features["dates kept"] = 1.0 if any(each in written for each in old_days) else -1.0
     if need.period:
         given = max((period.gives(need.period) for period in periods), default=0)
-        features["detail lost"] = max(0.0, _date_measures(need.period, before)["date given"] - given)
+        features["date lost"] = max(0.0, _date_measures(need.period, before)["date given"] - given)
+        features["date given"] = given
     elif detail:
-        features["detail lost"] = 1 - matcher.soft_share(detail, new, barred)
+        kept = matcher.soft_share(detail, new, barred)
+        features |= {
+            "detail lost": 1 - kept,
+            "all detail lost": float(kept < 0.15),
+            "all detail kept": float(kept > 0.95),
+        }
     return features
 
 
 def of_answer(need: Need, expected: str, answer: str, matcher: Matcher) -> Features:
     """Does the answer give the fact?"""
-    found = wording(answer)
+    found, key = wording(answer), key_sentence(need, answer, matcher)
     if need.period:
         # "Last week" is no answer to "when": nobody can tell from which day it counts.
         given = [mention.period for mention in dates.mentions(answer)]
-        detail = soft = max(
-            (period.gives(need.period) * need.period.gives(period) ** 0.5 for period in given), default=0
-        )
-        lacks_exact = detail < 0.5
-    else:
-        detail, soft = matcher.share(need.detail, found), matcher.soft_share(need.detail, found)
-        lacks_exact = any(word.exact and term not in found for term, word in need.detail.items())
-    said = without(found, wording(need.question))
+        same = [need.period.gives(each) ** 0.5 * each.gives(need.period) for each in given]
+        exactly = any(each.distance(need.period) == 0 and each.days <= 2 * need.period.days for each in given)
+        return {"bias": 1.0, "date": max(same, default=0), "date exactly": float(exactly)}
+    soft = matcher.soft_share(need.detail, found)
+    said, wanted = without(wording(key), wording(need.question)), wording(expected)
     return {
         "bias": 1.0,
-        "detail": detail,
+        "detail": matcher.share(need.detail, found),
         "detail in other words": soft,
-        "nothing else said": soft if need.period else matcher.soft_share(said, wording(expected)),
-        "near the answer": soft if need.period else matcher.cosine(expected, answer),
-        "name or number lacking": float(lacks_exact),
-        "negation differs": float(negates(expected) != negates(key_sentence(need, answer, matcher))),
+        "all detail": float(soft > 0.95),
+        "nothing else said": matcher.soft_share(said, wanted),
+        "near the answer": matcher.cosine(expected, key),
+        "near the fact": matcher.cosine(need.fact, key),
+        "name or number lacking": float(any(word.exact and term not in found for term, word in need.detail.items())),
+        "another name or number": float(any(word.exact and term not in wanted for term, word in said.items())),
+        "denied": float(
+            _denied(need.detail, key) != _denied(need.detail, expected) or abstains(key) > abstains(expected)
+        ),
         "long answer": soft * min(len(need.detail), 6) / 6,
     }
 
@@ -135,32 +156,63 @@ def of_answer(need: Need, expected: str, answer: str, matcher: Matcher) -> Featu
 def _of_any(need: Need, passage: Passage, matcher: Matcher) -> Features:
     found = wording(passage.text)
     topic = matcher.soft_share(need.topic, found)
-    key = key_sentence(need, passage.text, matcher)
+    near = matcher.cosine(need.statement, passage.text)
     features = {
         "topic": matcher.share(need.topic, found),
         "topic in other words": topic,
-        "near the statement": matcher.cosine(need.statement, passage.text),
+        "rare topic": min(matcher.mass(need.topic.keys() & found), 2) / 2,
+        "name in the question lacking": float(
+            any(word.exact and term not in found for term, word in need.topic.items())
+        ),
+        "near the statement": near,
         "length": math.log1p(len(found)) / 4,
     }
     if need.asked_period and passage.time:
         periods = [dates.day(passage.time.date()), *(mention.period for mention in _mentions(passage))]
         features["at the time asked"] = math.exp(-min(map(need.asked_period.distance, periods)) / 7)
+        features["a time is asked"] = 1.0
     if need.period:
         when = _date_measures(need.period, passage)
-        near = features["near the statement"]
         return features | when | {"is a date": 1.0, "topic of a date": topic, "near a date's question": near}
     detail = matcher.soft_share(need.detail, found, need.rivals)
-    pairs = set(pairwise(terms(need.fact)))
+    pairs, short = _pairs(need.fact), float(len(need.detail) <= 2)
     return features | {
         "detail": matcher.share(need.detail, found),
         "detail in other words": detail,
+        "all detail": float(detail > 0.95),
+        "no detail": float(detail < 0.15),
         "detail on topic": detail * topic,
+        "short fact": short,
+        "short fact's detail": short * detail,
+        "item's detail": bool(need.siblings) * detail,
         "rare detail": min(matcher.mass(need.detail.keys() & found), 3) / 3,
-        "phrase": len(pairs & set(pairwise(terms(passage.text)))) / len(pairs) if pairs else float(detail == 1),
+        "phrase": len(pairs & _pairs(passage.text)) / len(pairs) if pairs else float(detail == 1),
         "near the fact": matcher.cosine(need.fact, passage.text),
+        "name or number found": float(any(found[term].exact for term in need.detail if term in found)),
         "name or number lacking": float(any(word.exact and term not in found for term, word in need.detail.items())),
-        "negation differs": float(_negated(need, key) != negates(need.statement)) * detail,
+        "denied": float(_denied(need.detail, key_sentence(need, passage.text, matcher)) > negates(need.statement)),
     }
+
+
+def _against_source(need: Need, passage: Passage, source: Passage, matcher: Matcher) -> Features:
+    found, said = wording(passage.text), wording(source.text)
+    key = key_sentence(need, source.text, matcher)
+    detail = _said_detail(need, said, matcher)
+    likeness = matcher.share(wording(dates.without_dates(passage.text)), said)
+    features = {
+        "restates the source": float(passage.text in source.restated),
+        "like the source": likeness,
+        "near the source": matcher.cosine(source.text, passage.text),
+        "near the source's sentence": matcher.cosine(key, passage.text),
+        "source's sentence": matcher.soft_share(wording(key), found),
+        "source's detail": matcher.soft_share(detail, found, need.rivals),
+        "source's name lost": float(any(word.exact and term not in found for term, word in detail.items())),
+    }
+    if need.period:
+        # Where the source only implies the date, a text that implies it in the same way loses nothing.
+        told, kept = (_date_measures(need.period, each)["date given"] for each in (source, passage))
+        features |= {"source's date": kept * likeness, "source's date lost": max(0.0, told - kept)}
+    return features
 
 
 def _date_measures(wanted: dates.Period, passage: Passage) -> Features:
@@ -172,18 +224,14 @@ def _date_measures(wanted: dates.Period, passage: Passage) -> Features:
     return {
         "date given": given,
         "other date given": float(bool(stated) and not given),
-        "said on the date": float(distance == 0) * (1 - given),
+        "said on the date": float(distance == 0) * (1 - given) * (1.0 if wanted.days <= 31 else 0.3),
+        "said next to the date": float(0 < distance <= 3) * (1 - given),
         "said near the date": math.exp(-distance / 10),
     }
 
 
-def _mentions(passage: Passage) -> list[dates.Mention]:
-    return list(dates.mentions(passage.text, passage.time.date() if passage.time else None))
-
-
-def _anchors(passage: Passage) -> list[dates.Period]:
-    """Every calendar date written in a text, also one that another date counts from."""
-    return [mention.period for mention in dates.calendar_dates(passage.text)]
+def _mentions(passage: Passage) -> Sequence[dates.Mention]:
+    return dates.mentions(passage.text, passage.time.date() if passage.time else None)
 
 
 def _said_detail(need: Need, said: Wording, matcher: Matcher) -> Wording:
@@ -193,16 +241,28 @@ def _said_detail(need: Need, said: Wording, matcher: Matcher) -> Wording:
     return exact | {term: said[term] for term, value in likeness.items() if value > 0.4}
 
 
-def _negated(need: Need, sentence: str) -> bool:
-    """Whether a negation stands in the same clause as the detail."""
-    for clause in re.split(r"[,;，；:—–]| - |\b(?:but|and|so|because)\b", sentence):
-        if need.detail.keys() & wording(clause):
-            return negates(clause)
-    return False
+def _denied(detail: Wording, sentence: str) -> bool:
+    """Whether every clause with the detail negates it, or puts it in the past."""
+    if not (negates(sentence) or is_past(sentence)):
+        return False
+    clauses = [clause for clause in _CLAUSE.split(sentence) if detail.keys() & wording(clause)]
+    return bool(clauses) and all(negates(clause) or is_past(clause) for clause in clauses)
 
 
 def _about_another(need: Need, text: str, matcher: Matcher) -> bool:
-    asked, told = people.subject(need.question), people.subject(key_sentence(need, text, matcher))
-    if asked is None or told is None or asked == told:
+    if (asked := people.subject(need.question)) is None:
+        return False
+    told = people.subject(key_sentence(need, text, matcher))
+    if told is None or asked == told:
         return False
     return not (set(terms(asked)) & wording(text).keys() or set(terms(told)) & need.detail.keys())
+
+
+@lru_cache(maxsize=5000)
+def _pairs(text: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(terms(text)))
+
+
+def _in_lines(text: str) -> set[str]:
+    """Line by line, since each line's words are known already."""
+    return {term for line in text.split("\n") for term in wording(line)}

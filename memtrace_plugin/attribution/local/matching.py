@@ -1,13 +1,11 @@
 """How much of one text's wording another text has, exactly or in similar words."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
-import numpy as np
-
 from memtrace_plugin.attribution.text.embedding import Embedder
-from memtrace_plugin.attribution.text.words import Word, is_han, words
+from memtrace_plugin.attribution.text.words import Word, words
 
 _UNRELATED, _SYNONYM = 0.4, 0.8
 """Cosines between single words, at and below which they share nothing, and at and above which they are the same."""
@@ -34,13 +32,15 @@ class Matcher:
     rarity: Callable[[str], float]
     """Of a term, from near 0 for one that is in every text of the scope to 1 for one that is in none."""
     embedder: Embedder | None
+    _pairs: dict[Word, dict[Word, float]] = field(default_factory=dict)
 
     def mass(self, terms: Iterable[str]) -> float:
         return sum(map(self.rarity, terms))
 
     def share(self, wanted: Wording, found: Collection[str]) -> float:
         """The share of the wanted words that were found, rare ones counting for more."""
-        return self.mass(term for term in wanted if term in found) / self.mass(wanted) if wanted else 0.0
+        shared = [term for term in wanted if term in found]
+        return self.mass(shared) / self.mass(wanted) if shared else 0.0
 
     def soft_share(self, wanted: Wording, found: Wording, barred: Collection[str] = ()) -> float:
         if not wanted:
@@ -51,25 +51,37 @@ class Matcher:
     def likeness(self, wanted: Wording, found: Wording, barred: Collection[str] = ()) -> dict[str, float]:
         """For each wanted word, how near the nearest found word is. A barred word stands for none but itself."""
         likeness = {term: float(term in found) for term in wanted}
-        missing = [word for term, word in wanted.items() if term not in found]
+        if self.embedder is None or all(likeness.values()):
+            return likeness
         spare = [word for term, word in found.items() if term not in wanted and term not in barred]
-        if self.embedder and missing and spare:
-            embed = self.embedder.embed
-            cosines = embed([word.spelling for word in missing]) @ embed([word.spelling for word in spare]).T
-            # Paris is near Berlin and 3 near 4, so only a translation may stand for a name or a number.
-            exact = np.logical_or.outer([word.exact for word in missing], [word.exact for word in spare])
-            if any(han := [is_han(word.term) for word in (*missing, *spare)]):
-                mine, theirs = han[: len(missing)], han[len(missing) :]
-                translated = np.not_equal.outer(mine, theirs) & (cosines > _SYNONYM)
-                # Chinese has no capitals to tell a name by.
-                exact = (exact | np.logical_or.outer(mine, theirs)) & ~translated
-            nearest = np.where(exact, 0, cosines).max(axis=1)
-            scaled = np.clip((nearest - _UNRELATED) / (_SYNONYM - _UNRELATED), 0, 1)
-            likeness.update(zip((word.term for word in missing), scaled.tolist(), strict=True))
+        for term, word in wanted.items():
+            if not likeness[term] and spare:
+                likeness[term] = max(self._stand_ins(self.embedder, word, spare))
         return likeness
+
+    def _stand_ins(self, embedder: Embedder, word: Word, others: list[Word]) -> list[float]:
+        """How well each of the others stands for a word."""
+        known = self._pairs.setdefault(word, {})
+        if new := [other for other in others if other not in known]:
+            known |= dict.fromkeys(new, 0.0)
+            # Chinese has no capitals to tell a name by, so a like word of its own script is no evidence.
+            new = [other for other in new if not (word.han and other.han)]
+        if new:
+            cosines = embedder.embed([other.spelling for other in new]) @ embedder.vector(word.spelling)
+            for other, cosine in zip(new, cosines.tolist(), strict=True):
+                # Paris is near Berlin and 3 near 4, so only a translation may stand for a name or a number.
+                translated = word.han != other.han and cosine > _SYNONYM
+                may_stand = translated or not (word.exact or other.exact or word.han or other.han)
+                known[other] = min(1.0, max(0.0, (cosine - _UNRELATED) / (_SYNONYM - _UNRELATED))) * may_stand
+        return [known[other] for other in others]
+
+    def prepare(self, texts: Sequence[str]) -> None:
+        """Embeds these texts and their words together, which is faster than one by one as they come up."""
+        if self.embedder:
+            spellings = (word.spelling for text in texts for word in wording(text).values() if not word.han)
+            self.embedder.prepare([*texts, *spellings])
 
     def cosine(self, one: str, other: str) -> float:
         if not self.embedder:
             return 0.0
-        first, second = self.embedder.embed([one, other])
-        return float(first @ second)
+        return float(self.embedder.vector(one) @ self.embedder.vector(other))

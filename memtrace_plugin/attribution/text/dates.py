@@ -111,6 +111,7 @@ def _find(
     return found
 
 
+@lru_cache(maxsize=5000)
 def without_dates(text: str) -> str:
     spelled = with_digits(text)
     for mention in reversed(mentions(text)):
@@ -142,6 +143,8 @@ _RELATIVE = _compiled(
     rf"\b(?:this )?(?P<direction>last|past|previous|this|next|coming|following) {_UNIT}",
     rf"\b(?P<direction>on) (?P<unit>{_WEEKDAY})\b",
     rf"\bthe {_UNIT} (?P<way>before|after)",
+    r"\b(?P<direction>over|during) the (?P<unit>weekend)\b",
+    rf"\bon the {_DAY}(?<=[a-z])\b(?! [a-z]*(?:floor|street|avenue|try|time|hole|day))",
     r"(?P<vague>\bthe other day|前几天|几天前)",
     "(?P<direction>上上|[上这本下])个?(?:周|星期|礼拜)(?P<weekday>[一二三四五六日天])",
     f"(?P<direction>上上|[上这本下]){_HAN_UNIT}",
@@ -201,6 +204,9 @@ def _relative(match: re.Match[str], today: date) -> Period:
     fields = {name: value.lower() for name, value in match.groupdict().items() if value}
     if "named" in fields:
         return _shifted(today, *_NAMED[fields["named"]])
+    if "day" in fields:
+        days = (today + relativedelta(months=months, day=int(fields["day"])) for months in (-1, 0, 1))
+        return day(min(days, key=lambda each: abs(each - today)))
     if "vague" in fields:
         return Period(today - timedelta(7), today - timedelta(1))
     if "weekday" in fields:

@@ -30,7 +30,7 @@ class Model:
     """On the Hugging Face hub, or a folder."""
     files: tuple[str, ...] = ()
     most_texts: int = 1500
-    """A scope with no more texts than this is embedded whole, in about ten seconds. Of a larger one, only shortlists."""
+    """A scope with no more texts than this is embedded whole, in about ten seconds; of a larger one, shortlists."""
 
 
 ENGLISH = Model("Xenova/all-MiniLM-L6-v2", ("tokenizer.json", "onnx/model_quantized.onnx"))
@@ -52,7 +52,11 @@ class Embedder:
         )
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """One unit vector a text. There must be at least one text."""
+        """One unit vector a text."""
+        self.prepare(texts)
+        return np.array([self._known[text] for text in texts])
+
+    def prepare(self, texts: Sequence[str]) -> None:
         if len(self._known) > _MOST_KEPT:
             self._known.clear()
         if new := [text for text in dict.fromkeys(texts) if text not in self._known and not self._load(text)]:
@@ -62,7 +66,10 @@ class Embedder:
             rows = [(_digest(text), vector.tobytes()) for text, vector in zip(new, made, strict=True)]
             with suppress(sqlite3.OperationalError), self._cache:
                 self._cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-        return np.array([self._known[text] for text in texts])
+
+    def vector(self, text: str) -> Vectors:
+        known = self._known.get(text)
+        return self.embed([text])[0] if known is None else known
 
     def close(self) -> None:
         self._cache.close()

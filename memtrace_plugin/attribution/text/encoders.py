@@ -1,7 +1,9 @@
 """Runs a sentence-embedding model from a folder, with neither PyTorch nor a package that a host reacts to."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ Encoder = Callable[[Sequence[str]], Vectors]
 
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
 _MOST_TOKENS = 160
+_WORTH_THREADS = 8
 
 
 def open_encoder(folder: Path) -> Encoder:
@@ -62,8 +65,14 @@ def _onnx(file: Path) -> Callable[[list[list[int]]], list[Vectors]]:
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         return np.asarray(session.run(None, {name: feed[name] for name in names})[0][0].mean(axis=0))
 
-    # An 8-bit model scales by the whole batch, so a text's vector would depend on what was embedded beside it.
-    return lambda texts: [run_one(tokens) for tokens in texts]
+    def run(texts: list[list[int]]) -> list[Vectors]:
+        # Never as a batch: an 8-bit model scales by all of it, so a vector would depend on the texts beside it.
+        if len(texts) < _WORTH_THREADS:
+            return [run_one(tokens) for tokens in texts]
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+            return list(pool.map(run_one, texts))
+
+    return run
 
 
 class _Bert:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from memtrace_plugin.attribution.text.words import terms
 
@@ -29,6 +30,7 @@ def named_speakers(text: str, speakers: Collection[str]) -> list[str]:
     return sorted(places, key=places.__getitem__)
 
 
+@lru_cache(maxsize=5000)
 def subject(sentence: str) -> str | None:
     """`SELF`, or a relative such as "sister": whichever the sentence names first."""
     match = _PERSON.search(sentence)

@@ -17,8 +17,9 @@ PASSAGE_SIZE = 700
 """Characters. The embedding model reads little more than this."""
 
 
-def sentences(text: str) -> list[str]:
-    return [sentence for piece in _BOUNDARY.split(text) if (sentence := piece.strip())]
+@lru_cache(maxsize=2048)
+def sentences(text: str) -> tuple[str, ...]:
+    return tuple(sentence for piece in _BOUNDARY.split(text) if (sentence := piece.strip()))
 
 
 def is_question(sentence: str) -> bool:

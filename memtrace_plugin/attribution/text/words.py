@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import snowballstemmer
 
@@ -53,6 +53,8 @@ NUMBERS = {
         )
     )
 } | {"thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90, "twice": 2}
+_ORDINALS = ("third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+"""From three on: "first" and "second" seldom count anything."""
 _TENS_AND_UNITS = re.compile(
     r"\b(twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety)[- ](one|two|three|four|five|six|seven|eight|nine)\b",
     re.IGNORECASE,
@@ -64,22 +66,27 @@ _NEGATION = re.compile(
     r"\b(?:not|no|never|without|cannot|neither|nor|stopped|quit)\b|n['’]t\b|不(?![错过久少仅但])|没|从未|戒了",
     re.IGNORECASE,
 )
+_PAST = re.compile(
+    r"(?<!\bam )(?<!\bis )(?<!['’]m )\bused to\b|\b(?:formerly|previously)\b|以前|曾经|原来", re.IGNORECASE
+)
 _ABSTENTION = re.compile(
-    r"\b(?:do(?:es)?|did|can|could|have|has|was|is|am)(?: ?not|n['’]t) (?:\w+ )?(?:know|recall|remember|tell|told|say|said"
-    r"|mention(?:ed)?|sure|find|specified|have (?:\w+ ){0,2}(?:information|record|memory))\b|\bcan['’]t (?:tell|say|find|recall)"
-    r"|\bno (?:\w+ )?(?:information|idea|record|memory|mention)\b|\b(?:not|never) (?:mentioned|said|told|specified|stated|sure)\b"
+    r"\b(?:do(?:es)?|did|can|could|have|has|was|is|am)(?: ?not|n['’]t) (?:\w+ )?"
+    r"(?:know|recall|remember|tell|told|say|said|mention(?:ed)?|sure|find|specified"
+    r"|have (?:\w+ ){0,2}(?:information|record|memory))\b|\bcan['’]t (?:tell|say|find|recall)"
+    r"|\bno (?:\w+ )?(?:information|idea|record|memory|mention)\b"
+    r"|\b(?:not|never) (?:mentioned|said|told|specified|stated|sure)\b"
     r"|^\W*(?:unknown|unanswerable|none|nothing)\W*$|不知道|不清楚|不记得|没有?(?:提到|提过|说过|相关)",
     re.IGNORECASE,
 )
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(NamedTuple):
     term: str
     """What is compared: a stem, a number in digits, or one or two Chinese characters."""
     spelling: str
     exact: bool
     """A name or a number, for which no similar word can stand."""
+    han: bool = False
 
 
 def words(text: str) -> list[Word]:
@@ -105,6 +112,11 @@ def is_han(text: str) -> bool:
 
 def negates(text: str) -> bool:
     return _NEGATION.search(text) is not None
+
+
+def is_past(text: str) -> bool:
+    """Whether a text says that something no longer holds."""
+    return _PAST.search(text) is not None
 
 
 def abstains(text: str) -> bool:
@@ -135,10 +147,12 @@ def _words_of(token: str, opens_sentence: bool) -> tuple[Word, ...]:
         # With no dictionary, single characters and their pairs stand for words.
         runs = _HAN_STOP.split(token)
         grams = [run[at : at + size] for run in runs for size in (1, 2) for at in range(len(run) - size + 1)]
-        return tuple(Word(gram, gram, exact=False) for gram in grams)
+        return tuple(Word(gram, gram, exact=False, han=True) for gram in grams)
     lower = re.split("['’]", token.casefold())[0]
     if lower in NUMBERS:
         return (Word(str(NUMBERS[lower]), lower, exact=lower != "one"),)
+    if lower in _ORDINALS:
+        return (Word(str(_ORDINALS.index(lower) + 3), lower, exact=True),)
     if number := re.fullmatch(r"([\d.,]+)(?:st|nd|rd|th)?", lower):
         return (Word(number[1].replace(",", "").lstrip("0") or "0", lower, exact=True),)
     is_name = token[0].isupper() and not opens_sentence

@@ -1,0 +1,98 @@
+"""Turns measures into probabilities, by weights that `benchmarks/attribution` fits."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from memtrace_plugin.attribution.probe import Reading, Readings
+
+Features = dict[str, float]
+Weights = Mapping[str, Mapping[str, float]]
+"""By question (source, said, derived, rewrite, answer, confidence) and measure."""
+
+_EVIDENCE_OF_SAYING = (
+    "detail",
+    "detail in other words",
+    "rare detail",
+    "name or number lacking",
+    "topic in other words",
+    "near the statement",
+    "near the fact",
+    "date given",
+    "said on the date",
+    "said near the date",
+    "is a date",
+    "near a date's question",
+    "another person",
+    "no detail",
+    "all detail",
+    "short fact",
+    "topic",
+    "topic nearby",
+    "detail nearby",
+    "said next to the date",
+    "restatement's words",
+)
+
+
+@dataclass(frozen=True)
+class Measures:
+    """All that was measured for one fact, by passage."""
+
+    messages: dict[str, Features]
+    derived: dict[str, Features]
+    rewrites: dict[str, dict[str, Features]]
+    """For a derived passage, its measures as a rewrite of each derived passage that went into it."""
+    answers: dict[str, Features]
+
+
+@cache
+def fitted_weights() -> Mapping[str, Weights]:
+    """By probe: `local`, or `words` for when there is no embedding model."""
+    return dict(json.loads(files(__package__).joinpath("weights.json").read_text(encoding="utf-8")))
+
+
+def readings_of(facts: Sequence[Measures], weights: Weights, lean: float = 0.0) -> Readings:
+    """`lean` is added to the log odds that a recorded message said the fact."""
+    readings = {}
+    for number, (fact, saying) in enumerate(zip(facts, saying_measures(facts, weights), strict=True)):
+        said = chance(weights["said"], saying, lean)
+        for name, share in source_shares(fact.messages, weights).items():
+            readings[number, name] = Reading(said * share)
+        for name, measures in fact.derived.items():
+            kept = {earlier: chance(weights["rewrite"], each) for earlier, each in fact.rewrites[name].items()}
+            readings[number, name] = Reading(chance(weights["derived"], measures), kept=kept)
+        for name, measures in fact.answers.items():
+            readings[number, name] = Reading(chance(weights["answer"], measures))
+    return Readings(readings)
+
+
+def source_shares(messages: Mapping[str, Features], weights: Weights) -> dict[str, float]:
+    """If one of these messages said the fact, the probability that it was each."""
+    logits = {name: _logit(weights["source"], measures) for name, measures in messages.items()}
+    highest = max(logits.values(), default=0.0)
+    total = sum(math.exp(logit - highest) for logit in logits.values())
+    return {name: math.exp(logit - highest) / total for name, logit in logits.items()}
+
+
+def saying_measures(facts: Sequence[Measures], weights: Weights) -> list[Features]:
+    """For each fact, the measures that tell whether anybody said it: those of its likeliest messages."""
+    own = []
+    for fact in facts:
+        shares = source_shares(fact.messages, weights)
+        likely = [(fact.messages[name], share) for name, share in shares.items() if share > 0.001]
+        own.append({name: sum(share * row.get(name, 0.0) for row, share in likely) for name in _EVIDENCE_OF_SAYING})
+    # The facts of one answer are mostly said or made up together.
+    shared = {name: sum(row[name] for row in own) / len(own) for name in _EVIDENCE_OF_SAYING}
+    return [{"bias": 1.0} | {name: (row[name] + shared[name]) / 2 for name in row} for row in own]
+
+
+def chance(weights: Mapping[str, float], measures: Features, lean: float = 0.0) -> float:
+    return 0.5 * (1 + math.tanh((_logit(weights, measures) + lean) / 2))
+
+
+def _logit(weights: Mapping[str, float], measures: Features) -> float:
+    return sum(weights.get(name, 0.0) * value for name, value in measures.items())
