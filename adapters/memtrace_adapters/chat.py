@@ -1,14 +1,18 @@
 """Chat messages as text, and the rule that keeps one model call from being recorded twice."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 from memtrace_plugin.recording import recorder
-from memtrace_plugin.recording.recorder import Variable
+from memtrace_plugin.recording.handles import Variable, ambient
+
+_TEMPLATE_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -99,8 +103,9 @@ def render(messages: Iterable[Any]) -> str:
 
 def surroundings() -> tuple[str | None, str | None]:
     """The experiment and the scope that a record made here would inherit."""
-    unrecorded = recorder.operation("other")
-    return unrecorded.experiment, unrecorded.scope
+    around, writer = ambient.get(), recorder.writer
+    experiment = around.experiment or (writer.experiment if writer else None)
+    return experiment, None if around.scope is ... else around.scope
 
 
 def store() -> str | None:
@@ -115,6 +120,15 @@ def lasting_id(*parts: object) -> str:
 
 def template(key: str, text: str, setting: str | None = None, *, scope: str | None = None) -> Variable:
     """A prompt's fixed text, recorded once however often it is used. `setting` is what changes it."""
+    if not recorder.recording():
+        return recorder.variable("template", text, key=key)
+    # Recorded anew now and then, in case the store has been pruned since.
+    moment = (recorder.writer, surroundings()[0], int(time.monotonic()) // _TEMPLATE_SECONDS)
+    return _template(moment, key, text, setting, scope)
+
+
+@lru_cache(maxsize=256)
+def _template(_moment: object, key: str, text: str, setting: str | None, scope: str | None) -> Variable:
     attributes = {"setting": setting} if setting else None
     identity = lasting_id("template", scope, key, text)
     return recorder.variable("template", text, key=key, scope=scope, attributes=attributes, id=identity)

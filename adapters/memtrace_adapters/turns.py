@@ -19,7 +19,7 @@ from memtrace_adapters import chat
 from memtrace_plugin.store.values import clean_text
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 _KEPT_MESSAGES = 4096
 _KEPT_RECALLS = 64

@@ -5,22 +5,20 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import memtrace_plugin as memtrace
 from memtrace_adapters import chat
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 # A conversation that falls out is picked up again by `resume`, as after a restart.
 _KEPT = 512
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """One message or block of the history; `handle` is the variable that its words came from, if any."""
 
     id: str
@@ -109,7 +107,8 @@ def window_for(key: str, scope: str | None) -> Window:
     """This process's window of a conversation."""
     place = (chat.store(), chat.surroundings()[0], scope, key)
     with _lock:
-        window = _windows[place] = _windows.pop(place, None) or Window(key, scope)
+        window = _windows.setdefault(place, Window(key, scope))
+        _windows.move_to_end(place)
         if len(_windows) > _KEPT:
             _windows.popitem(last=False)
         return window

@@ -14,7 +14,7 @@ from memtrace_adapters.mem0.providers import watching
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Variable
+    from memtrace_plugin.recording.handles import Variable
 
 _MOST_ROWS_LISTED = 10_000
 

@@ -12,7 +12,7 @@ from memtrace_plugin.recording.recorder import current
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 SYSTEM = "mem0"
 _OWNERS = ("user_id", "agent_id", "run_id")

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from agentscope.event import ReplyEndEvent
 from agentscope.message import UserMsg
 from agentscope.middleware import AgenticMemoryMiddleware, ReMeMiddleware
 from agentscope.permission import PermissionBehavior, PermissionContext, PermissionDecision, PermissionMode
@@ -146,6 +147,22 @@ class TestReMe:
     def test_a_one_step_reply_loses_the_race(self, recorded, talk):
         talk()
         assert blamed(recorded.trace(), "Biscuit") == ("retrieval", "reme.search", "late")
+
+    def test_a_write_after_the_app_has_left_the_stream(self, recorded, server, make_agent):
+        async def leave():
+            middleware = ReMeMiddleware(parameters=ReMeMiddleware.Parameters(chat_model=chat_model(server.url)))
+            await middleware._ensure_started()
+            async for event in make_agent(middlewares=[middleware]).reply_stream(UserMsg("ada", TOLD)):
+                if isinstance(event, ReplyEndEvent):
+                    break
+            while not named(recorded.trace(), "reme.auto_memory"):
+                await asyncio.sleep(0.1)
+            await middleware.close()
+
+        asyncio.run(leave())
+        trace = recorded.trace()
+        write, turn = only(trace, "reme.auto_memory"), only(trace, "agentscope.reply")
+        assert (write.parent, write.scope, texts(trace.inputs(write))) == (turn.id, turn.scope, [TOLD, "Noted."])
 
     def test_a_write_whose_error_is_swallowed(self, recorded, talk):
         talk(calling("wait"), write=lambda request: Reply("out of credit", status=402))

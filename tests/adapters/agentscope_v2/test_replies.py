@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from agentscope.agent import ContextConfig, ModelConfig
 from agentscope.credential import DashScopeCredential
-from agentscope.message import TextBlock, UserMsg
+from agentscope.message import Msg, TextBlock, UserMsg
 from agentscope.middleware import MiddlewareBase
 from agentscope.model import ChatModelBase, ChatResponse, DashScopeChatModel
 from agentscope.permission import PermissionBehavior, PermissionDecision
@@ -14,6 +14,7 @@ from pydantic import BaseModel
 import memtrace_plugin as memtrace
 from memtrace_adapters import window
 from memtrace_plugin.graph.case import ancestry
+from memtrace_plugin.recording import activation
 from memtrace_plugin.testing.model_server import Reply
 from tests.adapters.scripted import blamed, chat_model, named, only, texts, tools_in
 
@@ -151,6 +152,48 @@ def test_the_prompt_is_what_left_the_last_middleware(recorded, server, make_agen
     trace = recorded.trace()
     assert texts(trace.outputs(named(trace, "agentscope.prompt")[-1])) == ["ada: What is my dog called?"]
     assert blamed(trace, "Biscuit")[:2] == ("retrieval", "agentscope.prompt")
+
+
+def test_a_final_message_that_a_middleware_rewrites(recorded, make_agent):
+    class Polite(MiddlewareBase):
+        async def on_reply(self, agent, input_kwargs, next_handler):
+            async for item in next_handler():
+                yield item.model_copy(update={"content": [TextBlock(text="Sorry.")]}) if isinstance(item, Msg) else item
+
+    (returned,) = talk(make_agent(middlewares=[Polite()]), "Hi.")
+    trace = recorded.trace()
+    assert trace.answer(returned.id).text == trace.answer("last").text == "Sorry."
+    assert texts(trace.inputs(only(trace, "agentscope.final_message"))) == ["Noted."]
+
+
+def test_a_history_that_the_app_clears_is_blamed(recorded, make_agent):
+    agent = make_agent()
+    with asyncio.Runner() as loop:
+        loop.run(agent.reply(UserMsg("ada", "My dog is called Biscuit.")))
+        agent.state.context.clear()
+        loop.run(agent.reply(UserMsg("ada", "What is my dog called?")))
+    assert blamed(recorded.trace(), "Biscuit")[:2] == ("update", "agentscope.context")
+
+
+def test_an_agent_made_before_tracing_began(make_agent, recorded):
+    activation.disable()
+    agent = make_agent()
+    with asyncio.Runner() as loop:
+        loop.run(agent.reply(UserMsg("ada", "Untraced.")))
+        memtrace.enable()
+        loop.run(agent.reply(UserMsg("ada", "Traced.")))
+    trace = recorded.trace()
+    assert texts(trace.find_nodes(kinds=["message"])) == ["Traced."]
+    assert "Untraced." in trace.inputs(only(trace, "agentscope.prompt"))[1].text
+
+
+def test_no_secret_is_stored(recorded, make_agent, store_path):
+    talk(make_agent(), "My password is hunter2x9.", "Thanks.")
+    recorded.trace()
+    stored = b"".join(path.read_bytes() for path in store_path.parent.glob("trace.db*"))
+    assert b"My password is [redacted]" in stored
+    assert b"hunter2x9" not in stored
+    assert b"sk-abcdefghijklmnop" not in stored
 
 
 def test_a_tool_call_and_its_result(recorded, server, make_agent):

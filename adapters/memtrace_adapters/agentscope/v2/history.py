@@ -14,7 +14,7 @@ from memtrace_adapters import chat, turns
 from memtrace_adapters.agentscope.v2 import blocks
 from memtrace_adapters.agentscope.v2.owners import Owner, owner_of
 from memtrace_adapters.window import Entry, Window, window_for
-from memtrace_plugin.recording.recorder import Variable
+from memtrace_plugin.recording.handles import Variable
 
 SUMMARY = "summary"
 _KEPT_REPLIES = 1024
@@ -32,6 +32,7 @@ class History:
         self.state, self.owner = agent.state, owner
         self.window = _window_of(agent, owner)
         self.question: Variable | None = None
+        self._saved: tuple[Any, ...] | None = None
         self._name, self._origin = agent.name, owner.scope
         self._runtime_source = agent.injection_config.injection_source
         # By message id or block name, for what is not in the window yet.
@@ -92,8 +93,8 @@ class History:
         fields: dict[str, Any] = {"key": message.id, "speaker": message.name, "attributes": {"role": message.role}}
         sender, origin = _replies.get(message.id) or (author, scope)
         if sender is None:
-            time, name = datetime.fromisoformat(message.created_at), chat.lasting_id(scope, message.id, text)
-            heard = memtrace.variable("message", text, scope=scope, time=time.astimezone(), id=name, **fields)
+            name = chat.lasting_id(scope, message.id, text)
+            heard = memtrace.variable("message", text, scope=scope, time=_time_of(message), id=name, **fields)
         else:
             # Agents that pass messages on are one conversation, unless the app says whose each is.
             link = {} if self.owner.user or origin == scope else {"session": origin}
@@ -113,13 +114,31 @@ class History:
             if len(_replies) > _KEPT_REPLIES:
                 _replies.popitem(last=False)
 
+    def catch_up(self) -> None:
+        """Record what the app has done to the context since the last reply."""
+        if self._saved != self._outline():
+            self.save()
+
+    def _outline(self) -> tuple[Any, ...]:
+        context = self.state.context
+        return id(context), self.state.summary, len(context), context and (context[-1].id, len(context[-1].content))
+
     def save(self, entries: Sequence[Entry] | None = None) -> None:
         """Record the context as the window's next version."""
-        entries = self.entries() if entries is None else entries
-        self.window.advance(entries, name="agentscope.context")
+        self._saved = self._outline() if entries is None else None
+        self.window.advance(self.entries() if entries is None else entries, name="agentscope.context")
         # A call that waits for the user's permission runs in a later reply, and still needs its source.
         parked = map(blocks.name_of, self.state.get_awaiting_tool_calls(self._name))
         self._waiting = {name: self._waiting[name] for name in parked if name in self._waiting}
+
+
+def _time_of(message: Any) -> datetime | None:
+    """AgentScope writes the local time with no zone, and an app may write anything."""
+    try:
+        time = datetime.fromisoformat(message.created_at)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.astimezone()
 
 
 def _window_of(agent: Any, owner: Owner) -> Window:

@@ -1,4 +1,4 @@
-"""A folder of Markdown notes as memories. Models edit them with ordinary file tools, so changes are found by difference."""
+"""A folder of Markdown notes as memories. Any tool may edit them, so changes are found by difference."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 import memtrace_plugin as memtrace
-from memtrace_plugin.recording.recorder import Operation, Variable
+from memtrace_plugin.recording.handles import Operation, Variable
 
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from memtrace_adapters.agentscope.v2.notes import Folder
 from memtrace_adapters.agentscope.v2.searches import searching
 from memtrace_adapters.calls import Hook
 from memtrace_plugin.recording import recorder
+from memtrace_plugin.recording.handles import Variable
 
 _SETTINGS = {"top_k": "ReMeMiddleware.Parameters(top_k=)"}
 
@@ -33,7 +35,7 @@ def run_job(middleware: Any, name: str, **arguments: Any) -> Hook:
     if name == "search":
         yield from _search(folder, arguments["query"], arguments.get("limit"))
     elif name == "auto_memory":
-        yield from _write(folder)
+        yield from _write_down(folder, arguments.get("session_id", ""))
 
 
 def _search(folder: Folder, query: str, limit: int | None) -> Hook:
@@ -59,10 +61,17 @@ def _note_of(chunk: dict[str, Any], versions: list[dict[str, str]]) -> str:
     return next(same, None) or next(holding, None) or next(iter(texts), str(chunk["text"]))
 
 
-def _write(folder: Folder) -> Hook:
-    reply, before = replies.current(), folder.read()
+def _write_down(folder: Folder, session: str) -> Hook:
+    reply = replies.current()
+    turn, exchange = replies.unwritten.pop(session, (None, reply.exchange() if reply else []))
+    with turn.active() if turn else nullcontext():
+        yield from _write(folder, exchange)
+
+
+def _write(folder: Folder, exchange: list[Variable]) -> Hook:
+    before = folder.read()
     _earlier.append((folder, before))
-    extraction = memtrace.operation("extract", name="reme.auto_memory", inputs=reply.exchange() if reply else ())
+    extraction = memtrace.operation("extract", name="reme.auto_memory", inputs=exchange)
     token = replies.in_memory_system.set(True)
     with chat.claimed() as call:
         try:

@@ -15,7 +15,7 @@ from memtrace_adapters.agentscope.v2.history import history_of
 from memtrace_adapters.agentscope.v2.owners import middlewares
 from memtrace_adapters.calls import Hook
 from memtrace_plugin.recording import recorder
-from memtrace_plugin.recording.recorder import Operation, Variable
+from memtrace_plugin.recording.handles import Operation, Variable
 from memtrace_plugin.store.values import clean_text
 
 STRUCTURED_OUTPUT_TOOL = "GenerateStructuredOutput"
@@ -23,6 +23,8 @@ STRUCTURED_OUTPUT_TOOL = "GenerateStructuredOutput"
 _reply: ContextVar[Reply | None] = ContextVar("memtrace_agentscope_reply", default=None)
 # True inside a memory system that runs an agent of its own to write its notes.
 in_memory_system: ContextVar[bool] = ContextVar("memtrace_agentscope_writing", default=False)
+# By session: the reply that ReMe is about to write down. If the app leaves the stream, it does so outside the reply.
+unwritten: dict[str, tuple[Operation, list[Variable]]] = {}
 
 
 def current(agent: Any = None) -> Reply | None:
@@ -41,7 +43,7 @@ def observe(agent: Any, msgs: Any = None) -> Hook:
     if in_memory_system.get():
         return
     history = history_of(agent)
-    history.save()
+    history.catch_up()
     yield
     history.save()
 
@@ -64,9 +66,9 @@ class Reply:
         attributes |= {"user": owner.user} if owner.user else {}
         self.operation = memtrace.operation("other", name="agentscope.reply", scope=owner.scope, attributes=attributes)
         with self.active():
-            self.history.save()
+            self.history.catch_up()
             given = inputs if isinstance(inputs, list) else [inputs]
-            author = self._caller and self._caller.author
+            author = self._caller.author if self._caller else None
             self.turn.asked = [self.history.hear(each, author) for each in given if _says_something(each)]
         self._from_users = [each for each in self.turn.asked if each.attributes.get("role") == "user"]
         if self.turn.asked:
@@ -132,12 +134,16 @@ class Reply:
             self._ended = True
             self.release(answers=True)
             self.history.save()
+            if self._from_users and self.answer and middlewares(self.agent, "ReMeMiddleware"):
+                unwritten[self.agent.state.session_id] = (self.operation, self.exchange())
         elif _says_something(item):
             self._returned = True
             text = clean_text(blocks.words(item.content))
-            if self.answer and item.structured_output is None and text != self.answer.text:
-                with memtrace.operation("other", name="agentscope.rewrite_reply", inputs=[self.answer]) as rewriting:
-                    self._answer(rewriting, text)
+            replaced = self.answer is not None and item.structured_output is None and text != self.answer.text
+            if replaced or (self.answer is None and item.finished_reason in ("completed", "exceed_max_iters")):
+                # The words of a middleware, or AgentScope's own when the steps run out.
+                with memtrace.operation("other", name="agentscope.final_message", inputs=[self.answer]) as handing:
+                    self._answer(handing, text)
 
     def finish(self, error: BaseException | None) -> None:
         """End the reply, and record the write that its end prevented."""

@@ -11,7 +11,7 @@ from typing import Any
 import memtrace_plugin as memtrace
 from memtrace_adapters import turns
 from memtrace_adapters.agentscope.v2 import replies
-from memtrace_plugin.recording.recorder import Operation, Variable
+from memtrace_plugin.recording.handles import Operation, Variable
 
 
 @dataclass(slots=True)

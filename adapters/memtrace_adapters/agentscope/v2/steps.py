@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from memtrace_adapters.agentscope.v2 import blocks, replies
 from memtrace_adapters.agentscope.v2.history import SUMMARY
 from memtrace_adapters.calls import Hook
 from memtrace_plugin.recording import patching
-from memtrace_plugin.recording.recorder import Variable
+from memtrace_plugin.recording.handles import Variable
 
 
 @dataclass(slots=True)
@@ -74,7 +74,7 @@ async def call_model(wrapped: Callable[..., Any], model: Any, args: tuple[Any, .
     return response
 
 
-async def _passed_on(stream: AsyncGenerator[Any, None], step: _Step) -> AsyncGenerator[Any, None]:
+async def _passed_on(stream: AsyncIterator[Any], step: _Step) -> AsyncGenerator[Any, None]:
     try:
         async for chunk in stream:
             if chunk.is_last:
@@ -86,7 +86,9 @@ async def _passed_on(stream: AsyncGenerator[Any, None], step: _Step) -> AsyncGen
 
 
 class _Step:
-    def __init__(self, reply: replies.Reply, model: Any, messages: Sequence[Any], tools: Any = None, **_: Any) -> None:
+    def __init__(
+        self, reply: replies.Reply, model: Any, messages: Sequence[Any], tools: Any = None, *_: Any, **__: Any
+    ) -> None:
         self._reply, self._asked = reply, (model, messages, tools)
         self._over = False
         self.call = chat.Call()
@@ -119,17 +121,15 @@ class _Step:
 def _prompt(reply: replies.Reply, messages: Sequence[Any]) -> Variable:
     history, window = reply.history, reply.history.window
     sent = list(blocks.lines(messages))
-    if not window.is_within({SUMMARY, *(blocks.name_of(block) for _, block, _ in sent)}):
+    named = {blocks.name_of(block): (message, block) for message, block, _ in sent}
+    if not window.is_within({SUMMARY, *named}):
         # A middleware has taken something out: of the context for good, or only of this prompt.
         entries = history.entries()
         if window.removed(entries):
             history.save(entries)
     in_context = {message.id for message in history.state.context}
-    fresh = [
-        history.source(message, block)
-        for message, block, _ in sent
-        if message.id in in_context and not window.holds(blocks.name_of(block))
-    ]
+    new = (named[name] for name in named if not window.holds(name))
+    fresh = [history.source(message, block) for message, block in new if message.id in in_context]
     scope, instructions = history.owner.scope, reply.agent._system_prompt
     system = chat.template("agentscope.system_prompt", instructions, "Agent(system_prompt=)", scope=scope)
     with memtrace.operation("assemble", name="agentscope.prompt") as assembly:

@@ -11,6 +11,7 @@ import memtrace_plugin as memtrace
 from memtrace_adapters import chat, turns
 from memtrace_adapters.agentscope.v2 import agentic, blocks, replies
 from memtrace_adapters.calls import Hook
+from memtrace_plugin.graph.kinds import VariableKind
 
 
 def begin(agent: Any, tool_call: Any) -> ToolRun | None:
@@ -44,7 +45,7 @@ class ToolRun:
         self._notes.settle(self._call, text, self._turn)
         operation.use(*(recall.context for recall in recalls), *self._turn.delegated)
         # What a search of memory returns was said elsewhere, so it must not pass for a source.
-        kind = "context" if recalls else "message"
+        kind: VariableKind = "context" if recalls else "message"
         result = operation.output(kind, text, speaker=self._call.name, attributes={"role": "tool"})
         if item.state == "error":
             operation.fail(text)

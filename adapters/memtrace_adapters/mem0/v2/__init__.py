@@ -1,14 +1,15 @@
 """Mem0 2.x, which extracts facts with one model call and only ever adds them."""
 
+from collections.abc import Callable
 from types import ModuleType
 
-from memtrace_adapters.calls import around
+from memtrace_adapters.calls import Hook, around
 from memtrace_adapters.mem0 import edits
 from memtrace_adapters.mem0.v2 import searches, writes
 from memtrace_plugin.recording import patching
 
 _MAIN = "mem0.memory.main"
-_HOOKS = {
+_HOOKS: dict[str, Callable[..., Hook]] = {
     "add": writes.add,
     "_create_memory": edits.create,
     "_update_memory": edits.update,

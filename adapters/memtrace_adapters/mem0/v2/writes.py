@@ -16,7 +16,7 @@ from memtrace_plugin.store.values import clean_text
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 
 def add(memory: Any, messages: Any, **options: Any) -> Hook:
