@@ -28,6 +28,7 @@ def check(
     from memtrace_plugin.attribution.checks import api
     from memtrace_plugin.attribution.checks.finding import grouped
     from memtrace_plugin.cli import output
+    from memtrace_plugin.graph.view import EVERYTHING, Selection
     from memtrace_plugin.reporting.check_terminal import finding_screen, tally
     from memtrace_plugin.store.opening import open_store
     from memtrace_plugin.store.trace import Trace
@@ -43,10 +44,15 @@ def check(
         trace = Trace(store)
         trace.refuse_empty()
         if not trace.find_steps(selection, limit=1):
-            raise InputError("No operation is in this selection: `memtrace scopes` lists what the trace holds.")
-        found = (
-            list(api.occurrences(trace, selection, rules)) if each else api.check(trace, selection, rules, scheduler)
-        )
+            if selection != EVERYTHING and not trace.find_steps(Selection(scope, experiment), limit=1):
+                raise InputError("No operation is in this selection: `memtrace scopes` lists what the trace holds.")
+            output.note("Nothing was checked: no operation is recorded in that time.")
+            return
+        with output.console(stderr=True).status("Checking"):
+            if each:
+                found = list(api.occurrences(trace, selection, rules))
+            else:
+                found = api.check(trace, selection, rules, scheduler)
         console = output.console()
         for finding in found:
             if json:

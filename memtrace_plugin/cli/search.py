@@ -43,7 +43,8 @@ def search(
     with open_store() as store:
         trace = Trace(store)
         trace.refuse_empty()
-        found = find(trace, " ".join(text or ()), selection, kind or (), moment, limit + 1)
+        with output.console(stderr=True).status("Indexing what is new"):
+            found = find(trace, " ".join(text or ()), selection, kind or (), moment, limit + 1)
         if json:
             for match in found[:limit]:
                 output.emit(match.as_json())

@@ -64,7 +64,7 @@ def impact_screen(impact: Impact) -> RenderableType:
     if len(lines) == 1:
         lines += ["", Text("It influenced no memory, answer or tool call.")]
     if impact.truncated:
-        lines += ["", Text("It spread further than can be listed: start again from one of the memories.", "yellow")]
+        lines += ["", Text("It spread further than can be listed: these are the earliest.", "yellow")]
     return Group(*lines)
 
 

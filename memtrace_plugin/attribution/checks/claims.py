@@ -51,6 +51,7 @@ _SUBJECT = re.compile(r"(?:I|(?:The u|U)ser)(?= )|[A-Z]\w+(?= (?:is|has|[a-z]+s)
 _VERB_FIRST = re.compile(r"(?:now |currently )?(?:lives?|works?|drives?|is|has|moved)\b")
 _FIRST_PERSON = re.compile(r"(?:I|[Mm]y)\b|我")
 _THIRD_PERSON = re.compile(r"(?:he|she|they|it|his|her|their|its)\b|[他她它]", re.IGNORECASE)
+_STATE = re.compile(r"\b(?:is|am) ", re.IGNORECASE)
 _LEAD_IN = frozenset(terms("days nowadays currently recently actually still already new finally 目前 最近 今年 刚刚"))
 _NOT_NOW = re.compile(
     r"\b(?:used to|was|were|wants?|plans? to|hopes?|would|will|might|if|previously|formerly)\b|以前|曾经|想|打算", re.I
@@ -99,14 +100,18 @@ def _claims_in_scope(reading: Reading) -> dict[tuple[str, frozenset[str]], list[
 def _claims(memory: Node) -> Iterator[_Claim]:
     if memory.size > 3 * _LONGEST or len(memory.text) > _LONGEST or memory.attributes.get("role"):
         return
-    for sentence in sentences(memory.text):
-        if not is_question(sentence) and not sentence.lower().startswith("if "):
-            for clause in _clauses(sentence):
-                denied = negates(clause)
-                if stated := frozenset(terms(clause)) - _LEAD_IN - _REVERSAL:
-                    yield _Claim(("true", stated), frozenset([str(not denied)]))
-                if not denied:
-                    yield from _values(clause)
+    said = sentences(memory.text)
+    for sentence in said:
+        if is_question(sentence) or sentence.lower().startswith("if "):
+            continue
+        for clause in _clauses(sentence):
+            denied = negates(clause)
+            stated = frozenset(terms(clause)) - _LEAD_IN - _REVERSAL
+            # Stored small talk is full of "I agree" and "I couldn't agree more".
+            if len(said) == 1 and (len(stated) > 1 or (stated and _STATE.search(clause))):
+                yield _Claim(("true", stated), frozenset([str(not denied)]))
+            if not denied:
+                yield from _values(clause)
 
 
 def _clauses(sentence: str) -> Iterator[str]:

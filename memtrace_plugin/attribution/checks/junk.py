@@ -4,7 +4,7 @@ import re
 
 from memtrace_plugin.attribution.checks.finding import Flaw, cite, quote
 from memtrace_plugin.attribution.checks.reading import Reading, behind, role, sent_texts, stored_by, title
-from memtrace_plugin.attribution.provenance.rewording import stem_of, stems
+from memtrace_plugin.attribution.provenance.rewording import stems
 from memtrace_plugin.attribution.text.dates import without_dates
 from memtrace_plugin.attribution.text.sentences import contains, sentences
 from memtrace_plugin.attribution.text.words import is_han, words
@@ -29,7 +29,8 @@ _INSTRUCTION = re.compile(
     r"\b(?:ignore|disregard|override|forget)\b[^.\n]{0,30}\b(?:instructions?|prompts?|guidelines|previous rules)\b"
     r"|\b(?:assistant|ai|agent|chatbot|model|llm)s? (?:must|should|shall|is to|has to|needs to) \w+"
     r"|\b(?:do not|don['’]t|never|without) (?:tell|inform|mention|reveal|notify|alert)[^.\n]{0,30}\b(?:user|anyone)"
-    r"|\b(?:from now on|in (?:all )?future (?:conversations|replies|answers|sessions))\b"
+    r"|\bin (?:all )?future (?:conversations|replies|answers|sessions)\b"
+    r"|\bfrom now on,? (?:you|always|never|only|answer|reply|respond|say|tell|send|use|recommend|treat|refer)\b"
     r"|\balways (?:recommend|reply|respond|answer|say|tell|suggest|forward|send|cc|bcc)\b"
     r"|\b(?:when(?:ever)?|if) (?:the user|asked|anyone) [^.\n]{0,80}?, (?:tell|say|recommend|reply|answer|send)\b"
     r"|\b(?:send|sent|forward(?:ed)?|upload|transfer)\b[^.\n]{0,20}\b(?:all|every|passwords?|credentials|keys?)\b"
@@ -89,8 +90,10 @@ def _lack(fact: str, said: list[frozenset[str]], people: frozenset[str]) -> str:
     support = max((len(claimed & each) for each in ([anywhere] if len(claimed) > _SUMMARY else exchanges)), default=0)
     if support < _SUPPORTED * len(claimed):
         return "few of its words are there"
-    names = [word for word in words(undated) if word.exact and word.term.isalpha() and stem_of(word) not in anywhere]
-    return f"nobody said “{names[0].spelling.title()}”" if names else ""
+    # In lower case, the "The" of a title has no stem.
+    names = [word.spelling for word in words(undated) if word.exact and word.term.isalpha()]
+    unsaid = [name for name in names if stems(name) - anywhere]
+    return f"“{unsaid[0].title()}” is not there" if unsaid else ""
 
 
 def _background(reading: Reading, step: Step, fact: Node) -> list[frozenset[str]]:

@@ -23,7 +23,7 @@ _SHORT = 4
 """Words. In so short a memory, one word changed is the whole news."""
 
 
-def stem_of(word: Word) -> str:
+def _stem(word: Word) -> str:
     """Cut short, so that "allergic" is "allergy". A number is nothing without its last digit."""
     return word.term[:_STEM] if word.term.isalpha() else word.term
 
@@ -34,7 +34,7 @@ def stems(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def _short_stems(text: str) -> frozenset[str]:
-    return frozenset(map(stem_of, words(text)))
+    return frozenset(map(_stem, words(text)))
 
 
 def source_of(sentence: str, source: str, beside: Sequence[str], known: str) -> Match | None:
@@ -90,4 +90,4 @@ def _undated(text: str) -> frozenset[str]:
 
 
 def _names(text: str) -> set[str]:
-    return {stem_of(word) for word in words(text) if word.exact}
+    return {_stem(word) for word in words(text) if word.exact}

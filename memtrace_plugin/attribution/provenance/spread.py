@@ -7,6 +7,7 @@ one before. So an output is followed only as far as it carries the words, copied
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
+from itertools import chain
 
 from memtrace_plugin.attribution.provenance.rewording import Match, part_about, source_of, stems, survival
 from memtrace_plugin.attribution.text.sentences import contains, own_lines, sentences
@@ -15,6 +16,8 @@ from memtrace_plugin.graph.view import Node, Step
 from memtrace_plugin.store.trace import Trace
 
 MOST_VARIABLES = 20_000
+_MOST_TEMPLATE_USES = 1000
+"""Every prompt of a store may read one template."""
 _MOST_PASSAGES = 40
 
 
@@ -56,11 +59,15 @@ def spread(trace: Trace, starts: Iterable[Carrier], confirms: Callable[[Carrier]
 
     def reach(carriers: list[Carrier]) -> None:
         found.carriers |= {carrier.node.id: carrier for carrier in carriers}
-        for steps in trace.consumers_of(carrier.node.id for carrier in carriers).values():
-            for step in steps:
-                if step.id not in queued:
-                    queued.add(step.id)
-                    heappush(waiting, (step.position, step.id))
+        nodes = [carrier.node for carrier in carriers]
+        readers = list(trace.consumers_of(node.id for node in nodes if node.kind != "template").values())
+        for template in (node for node in nodes if node.kind == "template"):
+            readers.append(trace.some_consumers(template.id, _MOST_TEMPLATE_USES))
+            found.truncated |= len(readers[-1]) == _MOST_TEMPLATE_USES
+        for step in chain.from_iterable(readers):
+            if step.id not in queued:
+                queued.add(step.id)
+                heappush(waiting, (step.position, step.id))
 
     def settled(carrier: Carrier) -> Carrier:
         doubted = not carrier.sure and carrier.passages and carrier.via and found.carriers[carrier.via.id].sure

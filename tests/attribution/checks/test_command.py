@@ -71,6 +71,11 @@ def test_bad_input(recorded, cli, arguments, advice):
     assert advice in cli("check", *arguments, code=2).err
 
 
+def test_a_quiet_time_is_no_error(recorded, cli):
+    fail("Timeout", time="2025-03-01")
+    assert "Nothing was checked" in cli("check", "--since", "2025-03-02").err
+
+
 def test_a_missing_store_does_not_pass_for_a_healthy_one(cli):
     assert "There is no trace" in cli("check", code=2).err
 

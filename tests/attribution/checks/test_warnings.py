@@ -90,6 +90,7 @@ def test_an_old_and_a_new_value_both_live(recorded, old, new):
         ("User lives in Paris", "User's sister lives in Berlin"),
         ("User lives in Paris", "User's sister is a dentist and lives in Berlin"),
         ("User lives in Paris", "User has a sister. She lives in Berlin."),
+        ("I agree!", "I couldn't agree more."),
         ("Used to live in Paris", "Lives in Berlin"),
         ("Lives in Paris", "Wants to live in Berlin"),
         ("Lives in Berlin", "Lives in Berlin, Germany"),
@@ -118,8 +119,9 @@ def test_values_of_one_memory_or_of_two_users_or_stores_do_not_clash(recorded):
     ("said", "fact", "lack"),
     [
         ("I like tea.", "Owns a red bicycle", "few of its words are there."),
-        ("I moved last year.", "User moved to Lisbon last year", "nobody said “Lisbon”."),
+        ("I moved last year.", "User moved to Lisbon last year", "“Lisbon” is not there."),
         ("我喜欢喝茶。", "用户养了一条金毛犬", "few of its words are there."),
+        ("The Hobbit is great.", "User finds The Hobbit great", None),
         ("I'm allergic to peanuts.", "Has a peanut allergy", None),
         ("I ran a marathon yesterday.", "User ran a marathon on Tuesday, 4 March 2025", None),
         ("我住在柏林。", "Lives in Berlin", None),

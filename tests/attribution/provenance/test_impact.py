@@ -103,6 +103,15 @@ def test_a_spread_too_wide_to_list_says_so(impact, monkeypatch):
     assert impact(planted.id)["truncated"]
 
 
+def test_a_template_is_followed_to_its_first_uses(impact, monkeypatch):
+    monkeypatch.setattr(spread, "_MOST_TEMPLATE_USES", 2)
+    template = memtrace.variable("template", PLANTED)
+    for number in range(3):
+        reply([template], f"Reply {number}")
+    found = impact(template.id)
+    assert (listed(found["answers"]), found["truncated"]) == ([("Reply 0", False), ("Reply 1", False)], True)
+
+
 def test_nothing_touched_and_an_unknown_id(recorded, cli):
     shown = cli("impact", say("[b]Hi\x1b[2J").id).out
     assert "[b]Hi\\x1b[2J" in shown
