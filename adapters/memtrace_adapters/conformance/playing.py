@@ -124,7 +124,8 @@ def play(subject: Subject, folder: Path) -> Played:
 def _run(subject: Subject, folder: Path, flag: Mapping[str, str]) -> Run:
     folder.mkdir(parents=True)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("MEMTRACE")}
-    model, results, printed = _Model(subject), {}, ""
+    model, printed = _Model(subject), ""
+    results: dict[tuple[str, str, str], Any] = {}
     with ModelServer(model.respond, model.embed) as server:
         for number, steps in enumerate(story.chapters({"ignore", *subject.blames})):
             model.begin(first=number == 0)

@@ -1,12 +1,13 @@
 """EverOS, a server. These hooks run in its process; `client` joins its searches to the app that asked for them."""
 
+from collections.abc import Callable
 from types import ModuleType
 
-from memtrace_adapters.calls import around
+from memtrace_adapters.calls import Hook, around
 from memtrace_adapters.everos import background, episodes, indexing, searches
 from memtrace_plugin.recording import patching
 
-_HOOKS = {
+_HOOKS: dict[str, dict[str, Callable[..., Hook]]] = {
     "everos.service.memorize": {"buffer_messages": episodes.buffer, "prepare_cells": episodes.prepare_cells},
     "everos.service._boundary": {"_detect": episodes.detect},
     "everos.memory.extract.pipeline.user_memory": {"_extract_with_retry": episodes.extract},

@@ -12,7 +12,7 @@ from memtrace_adapters.everos import records
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation
+    from memtrace_plugin.recording.handles import Operation
 
 
 @dataclass(slots=True)

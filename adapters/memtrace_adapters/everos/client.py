@@ -14,7 +14,7 @@ from memtrace_adapters import turns
 from memtrace_adapters.calls import Hook, around
 from memtrace_adapters.everos import records
 from memtrace_plugin.recording import patching
-from memtrace_plugin.recording.recorder import Variable
+from memtrace_plugin.recording.handles import Variable
 
 _PATHS = ("/api/v1/memory/search", "/api/v2/memory/search")
 

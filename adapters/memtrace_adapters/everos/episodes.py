@@ -14,7 +14,7 @@ from memtrace_adapters.everos import records
 from memtrace_plugin.recording import recorder
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Operation
+    from memtrace_plugin.recording.handles import Operation
 
 # The space and session of the batch that this task has taken in. The task that extracts its episodes inherits them.
 _batch: ContextVar[tuple[str | None, str | None]] = ContextVar("memtrace_everos_batch", default=(None, None))

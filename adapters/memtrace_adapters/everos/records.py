@@ -13,7 +13,7 @@ from memtrace_adapters import chat
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 SYSTEM = "everos"
 PROFILE_KEY = "profile"

@@ -18,7 +18,7 @@ from memtrace_plugin.recording import patching, recorder
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 _SYSTEM = "mem0-platform"
 _KINDS: dict[str, OperationKind] = {"ADD": "add", "UPDATE": "update", "DELETE": "delete"}

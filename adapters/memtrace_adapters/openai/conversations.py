@@ -11,7 +11,7 @@ from typing import Any
 
 from memtrace_adapters import chat
 from memtrace_adapters.window import Window
-from memtrace_plugin.recording.recorder import Variable
+from memtrace_plugin.recording.handles import Variable
 
 _KEPT_PEOPLE = 512
 _KEPT_PER_PERSON = 64
@@ -44,7 +44,7 @@ _lock = threading.Lock()
 
 def _of(scope: str | None) -> deque[Conversation]:
     person = (chat.store(), chat.surroundings()[0], scope)
-    kept = _people[person] = _people.pop(person, None) or deque(maxlen=_KEPT_PER_PERSON)
+    kept = _people[person] = _people.pop(person, deque(maxlen=_KEPT_PER_PERSON))
     if len(_people) > _KEPT_PEOPLE:
         _people.popitem(last=False)
     return kept

@@ -10,7 +10,7 @@ from memtrace_adapters import chat, turns
 from memtrace_adapters.openai import conversations, requests
 from memtrace_adapters.openai.replies import Reply
 from memtrace_adapters.window import Entry
-from memtrace_plugin.recording.recorder import Variable
+from memtrace_plugin.recording.handles import Variable
 
 _INSTRUCTING = ("system", "developer")
 

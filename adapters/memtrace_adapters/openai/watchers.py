@@ -9,7 +9,7 @@ from memtrace_adapters import chat, turns
 from memtrace_adapters.openai.exchange import Exchange
 from memtrace_adapters.openai.replies import Reply, Watcher
 from memtrace_plugin.recording import recorder
-from memtrace_plugin.recording.recorder import Operation
+from memtrace_plugin.recording.handles import Operation
 
 
 def watcher_for(request: dict[str, Any]) -> Watcher:

@@ -1,12 +1,13 @@
 """TRACE (`trace-memory`), which files each exchange in a tree of topics and indexes its messages as they are."""
 
+from collections.abc import Callable
 from types import ModuleType
 
-from memtrace_adapters.calls import around
+from memtrace_adapters.calls import Hook, around
 from memtrace_adapters.trace_memory import searches, upkeep, writes
 from memtrace_plugin.recording import patching
 
-_HOOKS = {
+_HOOKS: dict[str, dict[str, Callable[..., Hook]]] = {
     "ctree": {
         "ChatGPT_API": writes.call_model,
         "CTree.add": writes.add,

@@ -13,9 +13,11 @@ from memtrace_adapters import chat
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 SYSTEM = "trace-memory"
+# Each has a search of its own.
+TOPICS, MESSAGES = "topics", "messages"
 
 
 @dataclass(slots=True)
@@ -55,13 +57,17 @@ def operation(kind: OperationKind, name: str, database: Any, *inputs: Variable |
     return memtrace.operation(kind, name=name, inputs=inputs, scope=scope_of(database))
 
 
+def write(writer: Operation, space: str, key: str, text: str, **attributes: str) -> None:
+    writer.output("memory", text, key=key, space=space, attributes={"system": SYSTEM, **attributes})
+
+
 def topic_text(topic: Any) -> str:
     """What the index holds for a topic."""
     return str(topic.summary or topic.topic_name).strip()
 
 
 def read_topic(reader: Operation, topic: Any) -> Variable:
-    return reader.read(topic.node_id, topic_text(topic))
+    return reader.read(topic.node_id, topic_text(topic), space=TOPICS)
 
 
 def message_key(index: int, text: str) -> str:
@@ -73,4 +79,4 @@ def read_message(reader: Operation, tree: Any, index: int) -> None:
     if handle := known(tree).unindexed.get(index):
         reader.use(handle)
     elif text := chat.words(tree.conversation[index]):
-        reader.read(message_key(index, text), text)
+        reader.read(message_key(index, text), text, space=MESSAGES)

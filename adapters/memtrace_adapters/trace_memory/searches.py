@@ -13,7 +13,7 @@ from memtrace_adapters.calls import Hook
 from memtrace_adapters.trace_memory import records
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 _SETTINGS = {
     "top_k": "PromptSynthesizer.synthesize_prompt(top_k_history=)",
@@ -71,11 +71,11 @@ def _read_recent(assembly: Operation, tree: Any, recent: Sequence[Mapping[str, A
 
 def search_messages(database: Any, query_vector: Any, top_k: int = 5, min_similarity: float = 0.25) -> Hook:
     limits = {"top_k": top_k, "threshold": min_similarity, "settings": _SETTINGS}
-    yield from _search("trace.search_messages", database, limits, _message_row)
+    yield from _search(records.MESSAGES, database, limits, _message_row)
 
 
 def search_topics(database: Any, query_vector: Any, top_k: int = 3, min_similarity: float = 0.4) -> Hook:
-    yield from _search("trace.search_topics", database, {"top_k": top_k, "threshold": min_similarity}, _topic_row)
+    yield from _search(records.TOPICS, database, {"top_k": top_k, "threshold": min_similarity}, _topic_row)
 
 
 def _message_row(row: Any) -> _Row:
@@ -86,16 +86,17 @@ def _topic_row(row: Mapping[str, Any]) -> _Row:
     return row["node_id"], row["summary"], row["similarity"]
 
 
-def _search(name: str, database: Any, limits: Mapping[str, Any], as_row: Callable[[Any], _Row]) -> Hook:
+def _search(space: str, database: Any, limits: Mapping[str, Any], as_row: Callable[[Any], _Row]) -> Hook:
     synthesis = _synthesis.get()
-    query = synthesis and synthesis.query
-    with records.operation("retrieve", name, database, query) as retrieval:
+    query = synthesis.query if synthesis else None
+    with records.operation("retrieve", f"trace.search_{space}", database, query) as retrieval:
+        retrieval.space = space
         candidates, hits = retrieval.attributes.setdefault("candidates", []), []
         retrieval.attributes.update(limits)
         try:
             for key, text, score in map(as_row, (yield)):
                 # TRACE leaves out of the prompt a message that merely repeats the question.
-                repeats = as_row is _message_row and query is not None and text.strip() == query.text.strip()
+                repeats = space == records.MESSAGES and query is not None and text.strip() == query.text.strip()
                 candidates.append({"key": key, "score": score, "cut": "duplicate" if repeats else None})
                 hits += [] if repeats else [retrieval.read(key, text)]
         finally:

@@ -35,8 +35,7 @@ def summarize(tree: Any, messages: Sequence[Any], topic_name: str) -> Hook:
         for offset in range(min(len(messages), _MESSAGES_SUMMARISED)):
             records.read_message(operation, tree, topic.start_index + offset)
         if summary := (yield):
-            attributes = {"system": records.SYSTEM, "role": "summary"}
-            operation.output("memory", summary, key=topic.node_id, attributes=attributes)
+            records.write(operation, records.TOPICS, topic.node_id, summary, role="summary")
 
 
 def compare(tree: Any, older: Any, newer: Any) -> Hook:

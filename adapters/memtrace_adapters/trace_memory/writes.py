@@ -13,7 +13,7 @@ from memtrace_adapters.trace_memory import records
 from memtrace_plugin.recording import recorder
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Variable
+    from memtrace_plugin.recording.handles import Variable
 
 _SWALLOWED = "The embedding function raised, and TRACE went on without this {}."
 
@@ -72,7 +72,7 @@ def route(tree: Any, exchange: Mapping[str, Any]) -> Hook:
         yield
         topic = tree.current_node
         routing.attributes["path"] = [each.topic_name for each in tree.get_ancestors(topic, exclude_root=True)]
-        routing.output("memory", records.topic_text(topic), key=topic.node_id, attributes={"system": records.SYSTEM})
+        records.write(routing, records.TOPICS, topic.node_id, records.topic_text(topic))
 
 
 def call_model(*_: Any, **__: Any) -> Hook:
@@ -89,8 +89,7 @@ def insert_message(database: Any, row: Any) -> Hook:
     said = said or turns.message(row.role, row.text, scope=records.scope_of(database))
     with records.operation("add", "trace.index_message", database, said) as insertion:
         yield
-        key = records.message_key(row.message_index, row.text)
-        insertion.output("memory", row.text, key=key, speaker=row.role, attributes={"system": records.SYSTEM})
+        records.write(insertion, records.MESSAGES, records.message_key(row.message_index, row.text), row.text)
 
 
 def index_topic(tree: Any, topic: Any = None, depth: Any = None) -> Hook:

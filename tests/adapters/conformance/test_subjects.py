@@ -22,6 +22,12 @@ MEM0_V1 = {
     "lose": ("deletion", "mem0.delete"),
 }
 STORED_HISTORY = {"lose": ("deletion", "agentscope.delete"), "miss": ("retrieval", "agentscope.prompt")}
+FAKE_REDIS = """
+import sys, fakeredis
+server = fakeredis.TcpFakeServer(("127.0.0.1", int(sys.argv[1])))
+print("Ready to accept connections", flush=True)
+server.serve_forever()
+"""
 
 
 @pytest.fixture
@@ -36,12 +42,13 @@ def conforms(host_python, tmp_path):
 
 
 @pytest.fixture
-def redis_port():
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
+def redis_port(host_python):
+    """Redis itself where it is installed, else fakeredis behind a socket."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    if not shutil.which("redis-server"):
+        command = [host_python("version-one"), "-c", FAKE_REDIS, port]
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as server:
         try:
             assert any("Ready to accept connections" in line for line in server.stdout)
@@ -114,9 +121,10 @@ def test_everos(conforms):
         (dead,) = steps("everos.extract_facts", "dee")
         assert (dead.status, dead.attributes["attempts"], dead.attributes["reply"]) == ("failed", 3, "No JSON today.")
         assert "No JSON object" in dead.error
-        profile = steps("everos.profile", "ada")[-1]
-        assert (profile.kind, BERLIN.said in view.wrote(profile)[0]) == ("update", True)
-        assert all(node.producer for node in trace.inputs(profile))
+        profiles = steps("everos.profile", "ada")
+        assert PARIS.said in view.wrote(profiles[0])[0]
+        assert [step.kind for step in profiles] == ["extract", *["update"] * (len(profiles) - 1)]
+        assert all(node.producer for step in profiles for node in trace.inputs(step))
         (missed,) = steps("everos.search", "gus")
         assert [(each["key"][:7], each["cut"]) for each in missed.attributes["candidates"]] == [
             ("gus_ep_", "threshold")

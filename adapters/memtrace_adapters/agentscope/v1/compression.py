@@ -13,7 +13,7 @@ from memtrace_adapters.agentscope.v1.conversations import COMPRESSED, Conversati
 from memtrace_adapters.calls import Hook
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Operation
+    from memtrace_plugin.recording.handles import Operation
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ from memtrace_adapters.window import Entry, Window, window_for
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 # Messages with these marks are in the memory, and not in the history that the agent reads.
 HINT, COMPRESSED = "hint", "compressed"
@@ -48,7 +48,7 @@ class Conversation:
 
     @property
     def version(self) -> Variable | None:
-        return self._window and self._window.version
+        return self._window.version if self._window else None
 
     def ids(self) -> dict[str, str]:
         return {name: value for name, value in (("user", self.user), ("session", self.session)) if value}

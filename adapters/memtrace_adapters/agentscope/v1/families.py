@@ -1,5 +1,6 @@
 """Hooks on methods that each subclass defines for itself, the app's own subclasses included."""
 
+import inspect
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -16,9 +17,11 @@ def hook_family(base: type, wrappers: Mapping[str, Wrapper]) -> None:
 
     def hook(family_member: type) -> None:
         for method in outermost.keys() & vars(family_member).keys():
-            patching.patch(family_member, method, outermost[method])
+            # An override that is not async would become so.
+            if inspect.iscoroutinefunction(vars(family_member)[method]):
+                patching.patch(family_member, method, outermost[method])
 
-    def subclassed(subclass: type, **options: Any) -> None:
+    def subclassed(subclass: Any, /, **options: Any) -> None:
         super(base, subclass).__init_subclass__(**options)  # type: ignore[arg-type]
         hook(subclass)
 
@@ -26,7 +29,7 @@ def hook_family(base: type, wrappers: Mapping[str, Wrapper]) -> None:
     for member in members:
         hook(member)
         members += member.__subclasses__()
-    base.__init_subclass__ = classmethod(subclassed)  # type: ignore[assignment, method-assign]
+    base.__init_subclass__ = classmethod(subclassed)  # type: ignore[assignment]
 
 
 def _outermost(wrapper: Wrapper) -> Wrapper:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from memtrace_plugin.recording import recorder
 from memtrace_plugin.recording.patching import guard
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Operation
+    from memtrace_plugin.recording.handles import Operation
 
 # Called with the call's attributes, and with the model's whole response or the error.
 Ending = Callable[[dict[str, Any], Any, BaseException | None], None]
@@ -63,7 +63,7 @@ class _Call:
         self._request, self._ending = request, ending
         self.seen: list[chat.Call] = []
 
-    async def tapped(self, stream: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    async def tapped(self, stream: AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
         """Each chunk holds all that came before it. A structured stream sends its request only when it is read."""
         last = None
         try:

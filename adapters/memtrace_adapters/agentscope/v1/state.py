@@ -13,7 +13,7 @@ from memtrace_adapters import chat, turns
 
 if TYPE_CHECKING:
     from memtrace_adapters.agentscope.v1.conversations import Conversation
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 _KEPT_MESSAGES = 4096
 

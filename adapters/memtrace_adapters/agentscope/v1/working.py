@@ -13,7 +13,7 @@ from memtrace_adapters.calls import Hook
 from memtrace_plugin.recording import recorder
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Variable
+    from memtrace_plugin.recording.handles import Variable
 
 _RECALLED = ("<long_term_memory>", "<retrieved_knowledge>")
 

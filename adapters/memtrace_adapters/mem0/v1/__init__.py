@@ -1,13 +1,14 @@
 """Mem0 1.x, which extracts facts with one model call and decides what to do with them in a second."""
 
+from collections.abc import Callable
 from types import ModuleType
 
-from memtrace_adapters.calls import around
+from memtrace_adapters.calls import Hook, around
 from memtrace_adapters.mem0 import edits
 from memtrace_adapters.mem0.v1 import searches, writes
 from memtrace_plugin.recording import patching
 
-_HOOKS = {
+_HOOKS: dict[str, Callable[..., Hook]] = {
     "add": writes.add,
     "_add_to_graph": writes.add_to_graph,
     "_create_memory": edits.create,

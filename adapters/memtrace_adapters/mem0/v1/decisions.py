@@ -14,7 +14,7 @@ from memtrace_adapters.mem0 import records
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
-    from memtrace_plugin.recording.recorder import Operation, Variable
+    from memtrace_plugin.recording.handles import Operation, Variable
 
 _KINDS: dict[str, OperationKind] = {"ADD": "add", "UPDATE": "update", "DELETE": "delete"}
 _THOUGHTS = re.compile(r"<think>.*?</think>", re.DOTALL)

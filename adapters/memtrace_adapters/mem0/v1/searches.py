@@ -14,7 +14,7 @@ from memtrace_adapters.mem0 import records
 from memtrace_adapters.mem0.providers import watching
 
 if TYPE_CHECKING:
-    from memtrace_plugin.recording.recorder import Operation
+    from memtrace_plugin.recording.handles import Operation
 
 _SETTINGS = {"top_k": "Memory.search(limit=)", "threshold": "Memory.search(threshold=)"}
 

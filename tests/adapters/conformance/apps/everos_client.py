@@ -13,19 +13,23 @@ class App:
     def __init__(self, url):
         self.client = OpenAI(base_url=url, api_key="unused")
         command = [sys.executable, Path(__file__).with_name("everos_server.py"), url]
-        self.server = subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8")
+        self.server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
         port = next(line for line in self.server.stdout if line.startswith("port ")).split()[1]
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=200, trust_env=False)
-        self.settled = True
+        self.settled, self.met = True, set()
 
     def post(self, route, **body):
         return self.http.post(f"/api/v1/memory/{route}", json=body)
 
-    def tell(self, user, text, flush=True):
+    def tell(self, user, text):
         said = {"sender_id": user, "role": "user", "timestamp": time.time_ns() // 10**6, "content": text}
+        # EverOS builds a profile only from the episodes that it has indexed.
+        if user in self.met:
+            self.settle()
+        self.met.add(user)
         self.settled = False
         added = self.post("add", session_id=f"chat-{user}", messages=[said])
-        return (self.post("flush", session_id=f"chat-{user}") if flush else added).status_code
+        return added.status_code, self.post("flush", session_id=f"chat-{user}").status_code
 
     def settle(self):
         if not self.settled:
@@ -43,9 +47,5 @@ class App:
         return self.ask(user, question, min_score=1)
 
     def close(self):
-        try:
-            self.settle()
-            self.http.post("/stop")
-            self.server.wait(60)
-        finally:
-            self.server.kill()
+        self.settle()
+        self.server.communicate()
