@@ -79,7 +79,7 @@ def bench(
     if out:
         for name, content in scores.paper_files(outcomes):
             with replacing(out / name) as file:
-                dump(content, file, indent=4, ensure_ascii=False)
+                dump(content, file, indent=4)
             output.note(f"Wrote {out / name}")
     for problem in problems:
         output.note(problem)

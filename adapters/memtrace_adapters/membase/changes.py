@@ -36,7 +36,7 @@ class Change:
         removed = [key for key in self.before if key not in after]
 
         main = self.main
-        main.use(*self._sources(written, failed=bool(raised or caught)))
+        main.use(*self._sources(written, failed=raised is not None))
         if self.profile.extracts:
             main.attributes.update(call.attributes())
         if caught and not raised and (written or removed):
@@ -72,11 +72,11 @@ class Change:
 
     def _finish(self, raised: BaseException | None) -> None:
         main = self.main
-        if not (main.inputs or main.outputs or main.status or raised):
-            if not self.said:
+        if not (main.inputs or main.outputs or raised):
+            if not (self.said or main.status):
                 return
-            # The message has only joined a buffer.
-            main.kind = "other"
+            # Nothing has left the buffer, so nothing can have been lost yet.
+            main.kind = "other" if self.said else main.kind
             main.attributes.clear()
             main.use(*(each.variable for each in self.said))
         main.finish(raised)
@@ -111,7 +111,7 @@ class Change:
         return [each.variable for each in (*held[:gone], *overlap)]
 
     def _unseen(self, raised: BaseException | None, caught: _Error) -> None:
-        """A layer that cannot be listed: say that the call was made, and that what it stored is not known."""
+        """A layer that cannot be listed. Only a failure is an operation: any other would seem to store nothing."""
         name = self.state.name
         patching.host(f"membase layer {name}", None, blind_spots=f"what it stores, rewrites and removes: {_ADVICE}")
         if not self.state.gap_recorded:
@@ -119,6 +119,5 @@ class Change:
             recorder.gap(f"the writes of the MemBase layer {name} cannot be seen: {_ADVICE}")
         if raised or caught:
             self.main.use(*(each.variable for each in self.said))
-        if caught:
-            self.main.fail(caught)
-        self._finish(raised)
+            self.main.fail(raised or caught)
+            self.main.finish()

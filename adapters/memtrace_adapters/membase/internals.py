@@ -87,9 +87,15 @@ def mem0_searching(*_: Any, **__: Any) -> Hook:
 def generate(provider: Any, prompt: str, *_: Any, **__: Any) -> Hook:
     """EverMemOS calls its model over plain HTTP, where no client's adapter sees it."""
     request = {"model": provider.provider.model, "messages": [{"role": "user", "content": prompt}]}
-    reply = yield
-    for call in chat.claims():
-        call.request, call.reply = request, reply
+    reply = error = None
+    try:
+        reply = yield
+    except Exception as raised:
+        error = raised
+        raise
+    finally:
+        for call in chat.claims():
+            call.request, call.reply, call.error = request, reply, error
 
 
 def extract_episode(*_: Any, **__: Any) -> Hook:

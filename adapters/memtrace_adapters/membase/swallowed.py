@@ -28,7 +28,8 @@ class Swallowed:
     def error(self) -> BaseException | str | None:
         """The error that best explains a failure, or None if there was none."""
         logged = (record.getMessage() for record in self._logs if record.levelno >= logging.ERROR)
-        return self.printed[-1] if self.printed else self.call.error or next(logged, None)
+        # The model's own error first: MemBase's token counter raises one that says less in its place.
+        return self.call.error or (self.printed[-1] if self.printed else next(logged, None))
 
 
 _watch: ContextVar[Swallowed | None] = ContextVar("memtrace_membase_swallowed", default=None)

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from memtrace_adapters.smartcomment.lineage import Trail
+from memtrace_adapters.smartcomment.lineage import Trail, Var
 from memtrace_adapters.smartcomment.translation import Translation
 from memtrace_plugin.errors import InputError
+from memtrace_plugin.graph.schema import Name
 from memtrace_plugin.graph.tracefile import first_problem
 
 LABELS = {
@@ -28,7 +29,7 @@ class _Fields(BaseModel):
     golden_answers: list[str | int | float] | str
     source_evidence_ids: list[str] | None = None
     final_error_type: str
-    final_op_id: str | None = None
+    final_op_id: Name | None = None
     reason: str | None = None
 
 
@@ -51,8 +52,8 @@ def annotations_of(translation: Translation, name: str) -> Iterator[Annotation]:
     """The annotations of a graph that has been translated to its end."""
     graph, lineage = translation.graph, translation.lineage
 
-    def variables(node_id: str) -> Iterator[Any]:
-        return iter(lineage.read(node).variables if (node := graph.nodes.get(node_id)) else ())
+    def variables(node_id: str) -> tuple[Var, ...]:
+        return lineage.read(node).variables if (node := graph.nodes.get(node_id)) else ()
 
     for index, raw in enumerate(graph.annotations):
         place = f"{name}: data.annotations[{index}]"
@@ -60,7 +61,7 @@ def annotations_of(translation: Translation, name: str) -> Iterator[Annotation]:
             fields = _Fields.model_validate(raw)
         except ValidationError as error:
             raise InputError(f"{place} is not valid ({first_problem(error)}): fix or remove it.") from None
-        trail = lineage.trails.get(next(variables(fields.query_id), None), Trail())  # type: ignore[arg-type]
+        trail = next((lineage.trails[query] for query in variables(fields.query_id)), Trail())
         if trail.answer is None:
             raise InputError(
                 f"{place} names {fields.query_id!r}, which nothing in the graph answers: fix or remove it."
@@ -71,11 +72,12 @@ def annotations_of(translation: Translation, name: str) -> Iterator[Annotation]:
                 f"{place} has the label {fields.final_error_type!r}: use one of {', '.join(LABELS.values())}."
             )
         gold = fields.golden_answers
+        evidence = (each for node_id in fields.source_evidence_ids or () for each in variables(node_id))
         yield Annotation(
             place=place,
             answer=trail.answer.id,
             expected=gold if isinstance(gold, str) else ", ".join(map(str, gold)),
-            evidence=tuple(each.id for node_id in fields.source_evidence_ids or () for each in variables(node_id)),
+            evidence=tuple(each.id for each in evidence if each.kind == "message"),
             error_type=error_type,
             operation=fields.final_op_id,
             reason=fields.reason,

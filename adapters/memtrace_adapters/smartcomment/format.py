@@ -1,5 +1,6 @@
 """smartcomment's graph file as a format of `memtrace import` and `memtrace export`."""
 
+import gc
 import re
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from memtrace_plugin.graph.tracefile import first_problem
 
 __all__ = ["opened", "read", "recognises", "records_of", "write"]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _GRAPH_KEY = re.compile(rb'"(graph_id|driver_type|full_node_id|source_full_node_id)"\s*:')
 
 
@@ -51,8 +53,14 @@ def read(file: IO[bytes], name: str) -> Iterator[tuple[str, Record]]:
 @contextmanager
 def opened(file: IO[bytes], name: str) -> Iterator[Translation]:
     """A graph that has been read and checked, ready for `records_of`."""
-    with tempfile.TemporaryFile() as spool:
-        yield Translation(parse(file, name, spool), settings.experiment())
+    # The graph's millions of small objects all stay alive, and looking them over for garbage took a tenth of the time.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        with tempfile.TemporaryFile() as spool:
+            yield Translation(parse(file, name, spool), settings.experiment())
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def records_of(translation: Translation, name: str) -> Iterator[tuple[str, Record]]:

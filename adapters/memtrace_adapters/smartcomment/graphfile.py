@@ -62,7 +62,7 @@ class _Reader:
     def read(self, cursor: Cursor) -> None:
         lists: set[str] = set()
         if cursor.peek() == "{":
-            for key in cursor.keys():
+            for key in cursor.names():
                 if (key, cursor.peek()) == ("data", "{"):
                     lists = self._read_data(cursor)
                 else:
@@ -83,7 +83,7 @@ class _Reader:
             "annotations": self.graph.annotations.append,
         }
         lists = set()
-        for key in cursor.keys():
+        for key in cursor.names():
             if key not in takers or cursor.peek() != "[":
                 cursor.value()
                 continue
@@ -134,7 +134,6 @@ class _Reader:
                     f"{error.args[0]!r}, which is not in the file: export the graph again with smartcomment."
                 ) from None
         self._links.clear()
-        self.graph.edges.sort(key=lambda edge: edge.created)
 
 
 def _refuse_cycle(graph: Graph, name: str) -> None:

@@ -49,6 +49,10 @@ def variable_id(graph_id: str, node_id: str) -> str:
     return f"{graph_id}/{node_id}"
 
 
+def _without_none(fields: Record) -> Record:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 class Lineage:
     """Writes out records, and remembers what later operations need to name them."""
 
@@ -153,10 +157,9 @@ class Lineage:
 
     def emit(self, record: Record) -> None:
         """Write out a record, as this graph's and at the conversation's present time."""
-        attributes = {name: value for name, value in (record.pop("attributes", {})).items() if value is not None}
-        record = {name: value for name, value in record.items() if value is not None}
-        defaults = {"scope": self.scope, "experiment": self.experiment, "time": self.now, "attributes": attributes}
-        self._records.append(defaults | record)
+        record["attributes"] = _without_none(record.get("attributes", {})) or None
+        defaults = {"scope": self.scope, "experiment": self.experiment, "time": self.now}
+        self._records.append(defaults | _without_none(record))
 
     def _root(self, node: Node) -> Binding:
         if node.id == NO_NODE:

@@ -140,7 +140,7 @@ def _record(records: Iterable[Record]) -> None:
                 continue
             # Not smartcomment's start: an operation is closed late, and would seem to overlap the next one.
             operation = recorder.operation(
-                record["kind"], name=record.get("name"), attributes=record["attributes"], id=record["id"]
+                record["kind"], name=record.get("name"), attributes=record.get("attributes"), id=record["id"]
             )
             operation.status = record.get("status", "ok")
             operation.use(*map(Variable.stored, record["inputs"]))

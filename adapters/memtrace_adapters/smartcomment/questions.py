@@ -21,12 +21,14 @@ def write_retrieval(step: Step) -> bool:
     # An early round names its hits only inside its last list.
     hits = hits or {lineage.memories[key]: None for key in final if key in lineage.memories}
 
-    candidates = {hit.key: {"score": final.get(hit.key or "", score), "cut": None} for hit, score in hits.items()}
+    candidates: dict[str | None, dict[str, object]] = {
+        hit.key: {"score": final.get(hit.key or "", score), "cut": None} for hit, score in hits.items()
+    }
     cut = "rerank" if "rerank" in (step.op.name or "") else "rank"
     for ranked in rankings.values():
         for key in ranked:
             # Each stage scores on its own scale, so only the last one's scores can be compared.
-            candidates.setdefault(key, {"score": final.get(key), "cut": cut})  # type: ignore[dict-item]
+            candidates.setdefault(key, {"score": final.get(key), "cut": cut})
     step.attributes["candidates"] = [{"key": key, **candidate} for key, candidate in candidates.items()]
 
     text = "\n".join(values.memory_text(hit.node.load()[0]) or "" for hit in hits if hit.node)

@@ -62,7 +62,7 @@ class Cursor:
         """Stop before each item of the list that comes next. The caller takes the item."""
         return self._members("[", "]")
 
-    def keys(self) -> Iterator[str]:
+    def names(self) -> Iterator[str]:
         """Stop before each value of the object that comes next. The caller takes the value."""
         for _ in self._members("{", "}"):
             if self.peek() != '"':

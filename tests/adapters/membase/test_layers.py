@@ -136,7 +136,8 @@ def test_a_layer_that_cannot_be_listed_leaves_a_gap_and_tells_doctor(unlisted, r
     layer.add_messages([message("home: Berlin"), message("pet: cat")])
     layer.retrieve("my home?")
     trace = recorded.trace()
-    assert [kind for kind, _, _ in steps(trace)] == ["other", "other", "retrieve"]
+    assert [kind for kind, _, _ in steps(trace)] == ["retrieve"]
+    assert len(trace.find_nodes(kinds=["message"])) == 2
     (gap,) = trace.gaps("ada", "Notes")
     assert "memtrace_memories" in gap.reason
     assert "memtrace_memories" in process.hosts["membase layer Notes"]["blind_spots"][0]
@@ -145,7 +146,8 @@ def test_a_layer_that_cannot_be_listed_leaves_a_gap_and_tells_doctor(unlisted, r
 def test_a_window_is_one_memory_whose_versions_lose_the_oldest_turn(base, recorded):
     @stock
     class LongContextLayer(base):
-        _message_buffer = deque(maxlen=2)
+        def __init__(self):
+            self._message_buffer = deque(maxlen=2)
 
         def add_message(self, message):
             self._message_buffer.append(message.content)

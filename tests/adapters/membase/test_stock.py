@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from memtrace_plugin.attribution.checks.api import check
 from memtrace_plugin.testing.model_server import ModelServer, Reply
 from tests.adapters.membase import story
-from tests.adapters.membase.stock import KEY, Stock
+from tests.adapters.membase.stock import KEY, TOP_K, Stock
 from tests.adapters.membase.story import ALLERGY, CITY, COURSE, DISTANCE, FERRET, INSTRUMENT
 
 pytestmark = pytest.mark.slow
@@ -101,6 +102,9 @@ def test_the_three_stages_make_one_graph_in_which_each_planted_fault_is_found(
         assert (expected.text, evidence.key.partition(":")[2]) == story.QUESTIONS[query.text]
     searches = trace.find_steps(kinds=["retrieve"])
     assert all(hit.producer for search in searches for hit in trace.inputs(search)[1:])
+    if layer != "Long-Context":
+        limits = {(search.attributes["top_k"], search.attributes["settings"]["top_k"]) for search in searches}
+        assert limits == {(TOP_K, "SearchRunnerConfig(top_k=)")}
     assert [finding for finding in check(trace) if finding.severity == "error"] == []
     assert KEY not in cli("export").out
     assert not any(KEY.encode() in file.read_bytes() for file in store_path.parent.rglob("*") if file.is_file())
@@ -131,7 +135,7 @@ def test_membases_own_files_are_the_same_with_the_flag_off(stock):
 @pytest.mark.parametrize("layer", ["Mem0", "EverMemOS"])
 def test_an_error_that_the_layer_only_prints_is_a_failed_operation(layer, stock, read_trace):
     def respond(request):
-        if "Admiral" in json.dumps(request) or "Clementine" in json.dumps(request):
+        if "Clementine" in json.dumps(request) and "boundary detection" not in json.dumps(request):
             return Reply("The quota is spent.", status=400)
         return story.respond(request)
 
@@ -139,10 +143,51 @@ def test_an_error_that_the_layer_only_prints_is_a_failed_operation(layer, stock,
     assert "Error in add_message" in run.run(*run.construction("--end-idx", 1))
     trace = read_trace()
     failed = [step for step in trace.find_steps() if step.status == "failed"]
-    assert failed
-    for step in failed:
-        assert step.kind == "extract"
-        assert "Clementine" in trace.inputs(step)[0].text
+    assert "The quota is spent." in failed[0].error
+    (extraction,) = (step for step in failed if step.kind == "extract")
+    assert "Clementine" in trace.inputs(extraction)[0].text
+
+
+class Reranker(BaseHTTPRequestHandler):
+    """vLLM's rerank route, which thinks little of oboes."""
+
+    def do_POST(self):
+        documents = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["documents"]
+        results = [{"index": at, "relevance_score": float("oboe" not in text)} for at, text in enumerate(documents)]
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"results": results}).encode())
+
+
+def test_a_memory_that_evermemos_found_in_its_second_round_and_reranked_away(stock, cli, read_trace):
+    def respond(request):
+        prompt = json.dumps(request)
+        if "retrieval evaluation" in prompt and INSTRUMENT in prompt:
+            return '{"is_sufficient": false}'
+        if "query reformulation" in prompt:
+            return '{"queries": ["oboe rehearsal"]}'
+        if ("Please answer" in prompt and CITY in prompt) or ("Generated answer" in prompt and story.WORK in prompt):
+            return Reply("The quota is spent.", status=400)
+        return story.respond(request)
+
+    run = stock("EverMemOS", respond)
+    with HTTPServer(("127.0.0.1", 0), Reranker) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/v1/rerank"
+        run.configure(retrieval_config={"use_reranker": True, "reranker_model": "scripted", "reranker_base_url": url})
+        try:
+            run.all_stages()
+        finally:
+            server.shutdown()
+    faults = {row["question"]: row["faults"][0] for row in cli("diagnose", "--failed", "--json").rows}
+    assert (faults[INSTRUMENT]["error_type"], faults[INSTRUMENT]["mechanism"]) == ("retrieval", "rerank")
+
+    # MemBase counts a model's error as a wrong answer, and says nothing of it in its results.
+    assert (faults[CITY]["error_type"], faults[CITY]["mechanism"]) == ("response", "hidden error")
+    assert faults[story.WORK]["error_type"] == "judge"
+    failed = [step for step in read_trace().find_steps() if step.status == "failed"]
+    assert [step.id for step in failed] == [faults[question]["operation"] for question in (CITY, story.WORK)]
 
 
 def test_a_killed_stage_keeps_what_it_did_apart_from_the_build_that_follows(stock, read_trace, store_path):

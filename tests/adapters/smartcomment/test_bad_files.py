@@ -60,6 +60,7 @@ def test_what_is_not_a_graph(refusal, content, words):
         ("nodes", {"full_node_id": "D1:1@1"}, "data.nodes[2] repeats the node 'D1:1@1'"),
         ("annotations", {"query_id": "query:ghost@1"}, "data.annotations[2] names 'query:ghost@1'"),
         ("annotations", {"final_error_type": "Typo"}, "data.annotations[2] has the label 'Typo'"),
+        ("annotations", {"final_op_id": "x" * 2000}, "data.annotations[2] is not valid"),
         ("annotations", {"golden_answers": None}, "data.annotations[2] is not valid"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -51,9 +52,9 @@ def shape(trace):
     def described(nodes):
         return [(node.id, node.kind, node.text, node.key) for node in nodes]
 
+    fields = attrgetter("kind", "name", "scope", "experiment", "status", "attributes")
     return {
-        step.id: (step.kind, step.name, step.scope, step.experiment, step.status, step.attributes)
-        + (described(trace.inputs(step)), described(trace.outputs(step)))
+        step.id: (fields(step), described(trace.inputs(step)), described(trace.outputs(step)))
         for step in trace.find_steps()
     }
 

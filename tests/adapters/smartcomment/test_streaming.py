@@ -24,7 +24,7 @@ class Trickle(io.BytesIO):
 
 def walk(cursor, depth):
     if depth and cursor.peek() == "{":
-        return {key: walk(cursor, depth - 1) for key in cursor.keys()}
+        return {key: walk(cursor, depth - 1) for key in cursor.names()}
     if depth and cursor.peek() == "[":
         return [walk(cursor, depth - 1) for _ in cursor.items()]
     return cursor.value()

@@ -1,6 +1,7 @@
 """Keep each graph's result as it comes, so that a run that was interrupted goes on from there."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -21,7 +22,7 @@ class Kept:
 
     def get(self, file: Path) -> GraphResult | None:
         try:
-            return GraphResult.model_validate_json(self._path(file).read_bytes())
+            return GraphResult.model_validate(json.loads(self._path(file).read_bytes()))
         except (OSError, ValueError):
             return None
 
@@ -29,7 +30,7 @@ class Kept:
         """A graph with a problem is not kept, so that the next run tries it again."""
         if not result.problems:
             with replacing(self._path(file)) as out:
-                out.write(result.model_dump_json())
+                json.dump(result.model_dump(), out)
 
     def _path(self, file: Path) -> Path:
         status = file.stat()
