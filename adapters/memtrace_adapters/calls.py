@@ -15,6 +15,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager
+from functools import wraps
 from typing import Any, Protocol
 
 from memtrace_plugin.recording.patching import guard
@@ -24,8 +25,9 @@ Wrapper = Callable[[Callable[..., Any], Any, tuple[Any, ...], dict[str, Any]], A
 
 
 def around(hook: Callable[..., Hook]) -> Wrapper:
-    """Turn a hook into a wrapper for `patching.patch`."""
+    """Turn a hook into a wrapper for `patching.patch`, which tells one from another by the hook that it wraps."""
 
+    @wraps(hook)
     def wrapper(wrapped: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             steps = hook(*args, **kwargs) if instance is None else hook(instance, *args, **kwargs)
@@ -93,6 +95,7 @@ class StreamWatcher(Protocol):
 def streamed(begin: Callable[..., StreamWatcher | None]) -> Wrapper:
     """A wrapper for an async generator method. `begin` takes its arguments, and gives None to leave it alone."""
 
+    @wraps(begin)
     async def wrapper(
         wrapped: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> AsyncGenerator[Any, None]:

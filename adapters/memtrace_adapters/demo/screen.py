@@ -67,7 +67,8 @@ class Screen:
         self._show(Text("No language model made these verdicts. The replays ran on the scripted one.", "dim"))
 
     def in_full(self, diagnosis: Diagnosis) -> None:
-        self._show(diagnosis_terminal.render(diagnosis))
+        # The replays that rule out the runners-up are in the report.
+        self._show(diagnosis_terminal.render(diagnosis.model_copy(update={"replays": diagnosis.replays[:1]})))
 
     def uncovered(self, diagnosis: Diagnosis, replay: Replay) -> None:
         rows = [("asked", f"{diagnosis.question}  {diagnosis.given}")]

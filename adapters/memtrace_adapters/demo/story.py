@@ -51,7 +51,7 @@ QUESTIONS = (
     ALLERGY,
     Question("sister", "What is my sister called?", "Marta"),
     Question("piano", "Which day is my piano lesson?", "Thursdays"),
-    Question("hotel", "Which hotel am I staying at in Lisbon?", "Hotel Avenida"),
+    Question("hotel", "Which hotel do I stay at?", "Hotel Avenida"),
 )
 
 
