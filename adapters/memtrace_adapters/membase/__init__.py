@@ -5,6 +5,8 @@ from types import ModuleType
 
 def install(module: ModuleType) -> None:
     """Hook the stages, and every layer that is defined now or later."""
-    from memtrace_adapters.membase import hooks
+    # PyPI's `membase` is another project under the same import name.
+    if hasattr(module, "MEMORY_LAYERS_MAPPING"):
+        from memtrace_adapters.membase import hooks
 
-    hooks.install()
+        hooks.install()

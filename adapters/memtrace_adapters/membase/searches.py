@@ -13,7 +13,7 @@ from memtrace_plugin.recording import recorder
 from memtrace_plugin.recording.handles import Operation, Variable
 
 
-def retrieve(layer: Any, query: str, k: int = 10, **_: Any) -> Hook:
+def retrieve(layer: Any, query: str, k: int = 10, *_: Any, **__: Any) -> Hook:
     """One question's search."""
     if is_inner("retrieve"):
         return

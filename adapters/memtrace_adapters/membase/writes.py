@@ -13,17 +13,17 @@ from memtrace_plugin.recording import recorder
 from memtrace_plugin.recording.handles import Variable
 
 
-def add_message(layer: Any, message: Any, **_: Any) -> Hook:
+def add_message(layer: Any, message: Any, *_: Any, **__: Any) -> Hook:
     """One turn of a conversation."""
     return _write(layer, "add_message", [message])
 
 
-def add_messages(layer: Any, messages: Sequence[Any], **_: Any) -> Hook:
+def add_messages(layer: Any, messages: Sequence[Any], *_: Any, **__: Any) -> Hook:
     """Several turns, which most layers hand to `add_message` one by one."""
     return _write(layer, "add_messages", messages)
 
 
-def flush(layer: Any) -> Hook:
+def flush(layer: Any, *_: Any, **__: Any) -> Hook:
     """The end of a conversation, when buffers are emptied."""
     return _write(layer, "flush", ())
 

@@ -232,3 +232,8 @@ def test_a_named_experiment_is_kept_and_mixing_is_warned_of(notes, recorded, cap
     search(layer, "saved")
     assert {step.experiment for step in recorded.trace().find_steps()} == {"tuned"}
     assert "the two will mix" in caplog.text
+
+
+def test_another_project_under_the_same_import_name_is_left_alone(run_app, tmp_path):
+    (tmp_path / "membase.py").write_text("", encoding="utf-8")
+    assert run_app("import membase", env={"PYTHONPATH": tmp_path}).err == ""
