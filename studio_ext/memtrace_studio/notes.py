@@ -23,6 +23,7 @@ _MARKDOWN = Environment(
     finalize=lambda value: markdown.inline(one_line(value, 600)),
 )
 _MARKDOWN.filters |= {"day": story.day, "percent": story.percent, "short": one_line}
+_MARKDOWN.globals["relation"] = story.relation
 _SVG = Environment(loader=_LOADER, undefined=StrictUndefined, autoescape=True)
 # Unlike Markdown, XML has characters that no document may hold.
 _SVG.filters["short"] = lambda text, width: "".join(filter(str.isprintable, one_line(text, width)))

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Literal
 
-from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, FactPath, Hop
+from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, FactPath, Fault, Hop
 from memtrace_plugin.attribution.text.words import terms
 
 HEADLINES = {
@@ -115,6 +115,12 @@ def _stage(hop: Hop, path: FactPath) -> Stage:
         operation=hop.operation,
         variable=after.variable if after else None,
     )
+
+
+def relation(diagnosis: Diagnosis, fault: Fault) -> str:
+    """Introduces a fault after the first. One that a replay uncovered did not happen in the recorded run."""
+    masked = {(each.uncovered.error_type, each.uncovered.operation) for each in diagnosis.replays if each.uncovered}
+    return "Once that is fixed" if (fault.error_type, fault.operation) in masked else "Also at fault"
 
 
 def marked(text: str, fact: str) -> list[tuple[str, bool]]:

@@ -1,4 +1,4 @@
-from memtrace_plugin.attribution.diagnosis import Excerpt
+from memtrace_plugin.attribution.diagnosis import Excerpt, Fault, Replay
 from memtrace_studio import story
 
 
@@ -16,6 +16,14 @@ def test_a_long_path_keeps_its_ends_and_its_loss(diagnosed):
         "Answer",
     ]
     assert [stage.state for stage in stages[-2:]] == ["lost", "beyond"]
+
+
+def test_a_fault_that_a_replay_uncovered_is_told_apart(diagnosed):
+    masked = Fault(error_type="response", operation="generate-city", mechanism="stale", explanation="")
+    replay = Replay(operation="update-tram", verdict="confirmed", uncovered=masked)
+    diagnosis = diagnosed["answer-city"]
+    assert story.relation(diagnosis, masked) == "Also at fault"
+    assert story.relation(diagnosis.model_copy(update={"replays": (replay,)}), masked) == "Once that is fixed"
 
 
 def test_a_long_message_is_shown_from_near_the_fact(diagnosed):

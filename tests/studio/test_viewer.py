@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import socket
 import time
@@ -108,7 +109,9 @@ def test_a_memorys_versions_its_impact_search_and_findings(viewer, diagnosed):
     versions = viewer.get("/history?id=memory-home")
     assert re.findall(r"<h2>(\w+)</h2>", versions.text)[:2] == ["Updated", "Added"]
     assert "<del>lives in Berlin and cycles </del>" in versions.text
-    assert listed(viewer.get("/impact?id=said-thai")) == ["answer-food"]
+    impact = viewer.get("/impact?id=said-thai")
+    assert listed(impact) == ["answer-food"]
+    assert "To: Which food am I allergic to?" in words(impact)
     assert "It influenced nothing" in words(viewer.get("/impact?id=answer-city"))
     assert "Ada lives in Berlin" in words(viewer.get("/search?q=berlin&kind=memory&live=2026-01-20"))
     assert "Nothing has these words" in words(viewer.get("/search?q=berlin&kind=memory&live=2026-03-01"))
@@ -163,6 +166,17 @@ def test_a_recorded_verdict_marks_the_answer_and_fills_in_what_was_expected(view
     assert "Which city do I live in? judged wrong" in words(viewer.get("/"))
     assert 'name="expected" value="Berlin"' in viewer.get("/answer?id=answer-city").text
     assert "Type what" in words(viewer.post("/diagnose?id=answer-city", data={"expected": " "}), 400)
+
+
+def test_the_viewers_own_queries_run_on_either_store(any_store, play, cli):
+    play(app.ada)
+    cli("diagnose", "answer-city", "--expected", "Berlin")
+    with TestClient(create_viewer(os.environ["MEMTRACE_STORE"])) as viewer:
+        before = viewer.get("/pulse").json()
+        viewer.post("/label?id=answer-city", data={"error_type": "update"})
+        assert viewer.get("/pulse").json() != before
+        for view in ("/?verdict=update&scope=ada&since=2026-01-01", "/labels"):
+            assert listed(viewer.get(view)) == ["answer-city"]
 
 
 def test_a_diagnosis_in_another_tools_form_is_left_out(viewer, play, read_trace):

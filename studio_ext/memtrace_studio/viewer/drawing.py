@@ -54,6 +54,7 @@ templates.globals |= {
     "diff": diff,
     "marked": story.marked,
     "paths": story.paths,
+    "relation": story.relation,
     "stages": story.stages,
     "to": to,
 }

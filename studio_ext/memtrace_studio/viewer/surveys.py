@@ -43,9 +43,11 @@ def search(visit: Visiting, page: PageNumber = 1) -> Response:
         raise InputError(f"There is no kind {kind!r} to search: choose one of {', '.join(_KINDS)}.")
     if live_at and kind not in (None, "memory"):
         raise InputError("Only a memory is live or not: clear Kind or Live at.")
+    # Facts and queries mostly repeat memories and messages.
+    kinds = [kind] if kind else ["memory"] if live_at else ["message", "memory", "answer"]
 
     def look(trace: Trace) -> list[_Found]:
-        matches = search_trace(trace, words, selection, [kind] if kind else [], live_at, _MATCHES)
+        matches = search_trace(trace, words, selection, kinds, live_at, _MATCHES)
         return [_Found(match.node.id, match.excerpt, match.live) for match in matches]
 
     shown = paged(visit.outcome("search texts", "Searching…", look) if words or live_at else [], page)

@@ -32,7 +32,7 @@ function paint() {
     edge: { ...arrow("soft"), width: 1.2, "curve-style": "bezier", "target-arrow-shape": "triangle", "arrow-scale": 0.8 },
     ".broken": {
       ...arrow("bad"), "line-style": "dashed", width: 2, label: "data(label)", color: colour("bad"), "font-size": 13,
-      "font-weight": 600, "text-margin-y": -12,
+      "font-weight": 600, "text-margin-y": 16,
     },
   };
   graph.style(Object.entries(rules).map(([selector, style]) => ({ selector, style })));
