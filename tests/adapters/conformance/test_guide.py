@@ -54,9 +54,9 @@ def test_a_careless_adapter_does_not(tmp_path, monkeypatch):
         # The key of a write is not that of its hits; a message is recorded twice, once as another user's.
         ("key=(yield))", "key=fact)\n        yield"),
         ("inputs=messages(text, scope=user)", 'inputs=[memtrace.variable("message", text, scope="ben") for _ in "ab"]'),
-        # It changes what the system stores, and files a failure under the wrong user.
+        # It makes the system raise, and files a failure under the wrong user.
         ("def install(module):", "def install(module):\n    module.Jotter.remember = noisy(module.Jotter.remember)"),
-        ("def store(", "def noisy(method):\n    return lambda *given: method(*given) or 'traced'\n\n\ndef store("),
+        ("def store(", "def noisy(method):\n    return lambda *given: method(*given) or 1 / 0\n\n\ndef store("),
         (", scope=user) as op:\n        for fact", ', scope="ada") as op:\n        for fact'),
     )
     subject = Subject(tmp_path / "app.py", {"miss": ("retrieval", "jotter.store")}, model=example["extractor"])

@@ -3,8 +3,11 @@
 import asyncio
 
 import pytest
+from openai import OpenAI
 
+from memtrace_plugin.testing.model_server import ModelServer
 from tests.adapters.conformance.hosted_service import hosted_service
+from tests.adapters.scripted import chat_model
 from tests.adapters.views import View
 
 pytestmark = pytest.mark.slow
@@ -34,6 +37,46 @@ def test_a_queued_write_is_a_gap_and_not_an_empty_extraction(recorded, client):
     assert "queued a write" in view.trace.gaps("ada")[0].reason
     assert view.trace.gaps("ben") == []
     assert view.errors() == []
+
+
+def answer(client, question):
+    found = client.search(question, filters={"user_id": "ada"})["results"]
+    notes = "\n".join(row["memory"] for row in found)
+    with ModelServer(lambda request: "I do not know.") as model, OpenAI(base_url=model.url, api_key="unused") as chat:
+        asked = [{"role": "system", "content": f"You know:\n{notes}"}, {"role": "user", "content": question}]
+        chat.chat.completions.create(model="m", messages=asked)
+
+
+def test_after_a_queued_write_only_what_was_seen_is_blamed(recorded, client):
+    for said in (DOG, "I am allergic to peanuts."):
+        client.add(said, user_id="ada")
+    answer(client, "What is my dog called?")
+    assert View(recorded.trace()).blamed("Biscuit") == ("response", "openai.chat")
+    answer(client, "What am I allergic to?")
+    assert View(recorded.trace()).blamed("peanuts") == ("unknown", None)
+
+
+def test_under_agentscopes_middleware_each_event_is_recorded_once(recorded, url):
+    from agentscope.agent import Agent
+    from agentscope.message import UserMsg
+    from agentscope.middleware import Mem0Middleware
+    from mem0 import AsyncMemoryClient
+
+    async def talk(model):
+        async with AsyncMemoryClient(api_key="m0-unused", host=url) as client:
+            for text in (DOG, "What is my dog called?"):
+                memory = Mem0Middleware(user_id="ada", client=client, mode="static_control")
+                await Agent("Friday", "Be brief.", chat_model(model.url), middlewares=[memory]).reply(
+                    UserMsg("ada", text)
+                )
+
+    with ModelServer(lambda request: "I do not know.") as model:
+        asyncio.run(talk(model))
+    view = View(recorded.trace())
+    assert view.texts("message") == [DOG, "What is my dog called?"]
+    assert [view.read(step)[0] for step in view.steps("mem0.platform.extract")] == view.texts("message")
+    assert view.read(view.steps("mem0.platform.search")[1], "memory") == [DOG]
+    assert view.blamed("Biscuit") == ("response", "agentscope.model")
 
 
 def test_the_async_client_with_options_objects(recorded, url):

@@ -41,7 +41,7 @@ def install(module: ModuleType) -> None:
     patching.host(
         "agentscope",
         module.__version__,
-        supported=">=1.0.13,<2",
+        supported=">=1.0.21,<2",
         blind_spots="the inside of ReMe's long-term memories, and realtime agents",
     )
     patching.patch(module.agent.AgentBase, "__call__", around(replies.reply))

@@ -128,7 +128,8 @@ class Write:
 
     def close(self, error: BaseException | None) -> None:
         """Record what was due and did not happen, which Mem0 at most logs."""
-        if error is not None and error is not self._reported:
+        # A wrapper of the model may raise another error from the one that was recorded.
+        if error is not None and not (self._reported and self._reported in (error, error.__cause__, error.__context__)):
             with records.operation("add", "mem0.add", self._ids, self._facts or self._said) as operation:
                 operation.fail(error)
         for decision in self._pending:
