@@ -39,7 +39,15 @@ class Patch:
 
     def plus(self, *changes: Setting | Prompt) -> "Patch":
         """With these changes in place of any earlier ones to the same things."""
-        return Patch(tuple({_target(change): change for change in (*self.changes, *changes)}.values()))
+        merged = {_target(change): change for change in (*self.changes, *map(self._rebased, changes))}
+        return Patch(tuple(merged.values()))
+
+    def _rebased(self, change: Setting | Prompt) -> Setting | Prompt:
+        """A rewrite of this patch's own text has to replace what that text replaces, which is all that the app has."""
+        for own in self.changes:
+            if isinstance(own, Prompt) and (own.name, version(own.text)) == _target(change):
+                return replace(own, text=change.text) if isinstance(change, Prompt) else change
+        return change
 
     @property
     def digest(self) -> str:

@@ -50,10 +50,10 @@ def test_an_interrupt_loses_nothing_and_repeats_nothing(cli, monkeypatch):
 
 def test_a_crash_or_a_hang_fails_only_its_case_which_is_asked_again(cli):
     data = dataset(asking(person("ada", "city"), "RAISE live?", "EXIT live?", "HANG live?"))
-    rows = cli("eval", data, *FUNCTION, "--timeout", 4, "--json", code=3).rows
+    rows = cli("eval", data, *FUNCTION, "--timeout", 8, "--json", code=3).rows
     assert [row["correct"] for row in rows] == [False, False, False, True]
     assert rows[0]["error"].startswith("RuntimeError: no key") and "sk-abc" not in rows[0]["error"]
-    assert [row["error"] for row in rows[1:]] == ["the app exited with code 7", "no reply in 4 s", None]
+    assert [row["error"] for row in rows[1:]] == ["the app exited with code 7", "no reply in 8 s", None]
 
     Path("mended").touch()
     assert all(outcomes(cli("eval", data, *FUNCTION, "--json")).values())

@@ -122,6 +122,11 @@ def test_a_bad_patch(text, message):
         read_patch(Path("patch.toml"))
 
 
+def test_a_rewrite_of_a_rewrite_still_fits_the_apps_own_prompt():
+    first = Patch((Prompt("p", "Second.", version("First.")),))
+    assert first.plus(Prompt("p", "Third.", version("Second."))).changes == (Prompt("p", "Third.", version("First.")),)
+
+
 def test_permanent_lines_are_python():
     assert eval(permanent_line(Setting("dict(top_k=)", 7))) == {"top_k": 7}
     assert eval(permanent_line(Prompt("dict(prompt=)", 'It\'s\n"so".', "v"))) == {"prompt": 'It\'s\n"so".'}

@@ -102,7 +102,8 @@ class Optimizer:
             change.name: estimate_tokens(change.text) - estimate_tokens(lever.text)
             for change in patch.changes
             for lever in levers.prompts
-            if isinstance(change, Prompt) and (lever.name, lever.replaces) == (change.name, change.replaces)
+            if isinstance(change, Prompt)
+            and change in self.baseline.patch.plus(Prompt(lever.name, change.text, lever.replaces)).changes
         }
         held_out = self._held_out(patch) if patch != self.baseline.patch else None
         return Outcome(method, patch, search.attempts, trials.spent, held_out, added)
