@@ -102,14 +102,16 @@ def users_stay_apart(played: Played) -> None:
 
 
 def check_spares_the_healthy(played: Played) -> None:
-    """`memtrace check` finds no error where none was planted, and finds a failure that the system had."""
+    """`memtrace check` finds no error where none was planted, and finds a failure that the app never heard of."""
     with played.trace() as trace:
         errors = [finding for finding in occurrences(trace) if finding.severity == "error"]
     troubled = {story.PLANTED[fault].user for fault in ("fail", *played.subject.blames)}
     unfounded = [(error.scope, error.rule, error.message) for error in errors if error.scope not in troubled]
     _require(not unfounded, f"`memtrace check` reports errors where nothing went wrong: {unfounded}")
-    if "fail" in played.subject.blames:
-        found = any(error.scope == story.PLANTED["fail"].user for error in errors)
+    refused = story.PLANTED["fail"]
+    result = played.untraced.results["tell", refused.user, refused.said]
+    if "fail" in played.subject.blames and not (isinstance(result, dict) and "raised" in result):
+        found = any(error.scope == refused.user for error in errors)
         _require(found, "`memtrace check` does not report the write that failed.")
 
 

@@ -83,6 +83,15 @@ async def scene_sql_loses_the_summary_when_reopened(model):
     await engine.dispose()
 
 
+async def scene_messages_put_into_sql_before_any_agent_reads_it(model):
+    engine = create_async_engine("sqlite+aiosqlite:///history.db")
+    async with AsyncSQLAlchemyMemory(engine, session_id="chat", user_id="ada") as memory:
+        await memory.add(Msg("user", "I live in Berlin.", "user"))
+    async with AsyncSQLAlchemyMemory(engine, session_id="chat", user_id="ada") as memory:
+        await say(agent_on(chat_model(model.url), memory=memory), "Where do I live?")
+    await engine.dispose()
+
+
 async def scene_a_session_that_is_saved_before_it_is_ever_loaded(model):
     first, second, sessions = agent_on(chat_model(model.url)), agent_on(chat_model(model.url)), JSONSession(".")
     await say(first, "I live in Berlin.")

@@ -57,6 +57,10 @@ def test_sql_loses_the_summary_when_reopened(scene):
     assert scene.blamed("peanuts") == ("retrieval", "agentscope.prompt")
 
 
+def test_messages_put_into_sql_before_any_agent_reads_it(scene):
+    assert "I live in Berlin." in behind_last_answer(scene)
+
+
 def test_a_session_that_is_saved_before_it_is_ever_loaded(scene):
     assert scene.trace.answer("last", scene.selection).scope == "ada"
     assert "I live in Berlin." in behind_last_answer(scene)

@@ -74,6 +74,8 @@ class Conversation:
         """Take these as the whole history. What this process did not add is another's work, and joins its write."""
         if self.compressing:
             return
+        if self.key:
+            self._added |= _unplaced.pop(self._open(), {})
         self.entries = [self._entry(message) for message in messages if message.id not in self.hints]
         if self.entries or self.key:
             window = self._open()
@@ -85,7 +87,9 @@ class Conversation:
         held = {entry.id for entry in self.entries or ()}
         fresh = [message for message, _ in added if message.id not in held]
         self._added.update((message.id, handle) for message, handle in added if message.id not in held)
-        if fresh and self.entries is not None:
+        if self.entries is None and self.key:
+            _unplaced.setdefault(self._open(), {}).update(self._added)
+        elif fresh and self.entries is not None:
             self.entries = [*self.entries, *map(self._entry, fresh)]
             self._open().advance(self.entries, name="agentscope.history", attributes=self.ids())
             self._added.clear()
@@ -116,6 +120,8 @@ class Conversation:
 
 
 _conversations: WeakKeyDictionary[Any, Conversation] = WeakKeyDictionary()
+# Messages added to a stored history before anybody read it. Its next reader may be another memory object.
+_unplaced: WeakKeyDictionary[Window, dict[str, Variable | None]] = WeakKeyDictionary()
 
 
 def conversation_of(memory: Any) -> Conversation:
