@@ -36,7 +36,7 @@ def write_annotation(source: Path, folder: Path) -> None:
 
 
 def write_unknown(source: Path, folder: Path, early: bool) -> None:
-    """Half of the sessions are cut out: the early half silently, as if tracing began late, or the rest with a gap record.
+    """Cuts out half of the sessions: the early half silently, as if tracing began late, or the rest with a gap record.
 
     The cases are those whose facts were all said in that half, and never reached the answer's search.
     """

@@ -11,6 +11,11 @@ WAYS = (
     "extracted vaguely",
     "blurred",
     "overwritten",
+    "negated",
+    "extracted negated",
+    "given to another",
+    "untraced and ignored",
+    "untraced and vague",
     "deleted",
     "reworded and deleted",
     "outranked",
@@ -85,6 +90,12 @@ def _reply(fact: Fact, right: bool, misled: bool, chance: random.Random) -> str:
     return chance.choice(["{}", courtesy]).format(chance.choice(forms))
 
 
+def _of_a_neighbour(memory: str) -> str:
+    if not memory.isascii() and memory.startswith("用户"):
+        return f"用户的邻居{memory.removeprefix('用户')}"
+    return f"User's neighbour{memory[4:]}" if memory.startswith("User") else f"User's neighbour: {memory}"
+
+
 def _play(
     script: Script, fact: Fact, way: str, others: list[Fact], chance: random.Random
 ) -> tuple[str, Row, list[str]]:
@@ -111,14 +122,23 @@ def _play(
     if way == "said in a gap":
         lost = fault("unknown", None)
         script.rows.append({"type": "gap", "id": f"{script.scope}/gap", "scope": script.scope, "reason": "pruned"})
+    elif way.startswith("untraced"):
+        text = fact.vague if way.endswith("vague") else fact.memory.format(fact.true)
+        hits.append(script.variable("memory", text, key="older"))
+        lost = fault("unknown", None)
     elif way != "never said":
-        extracted = {"missed": None, "extracted vaguely": fact.vague}.get(way, fact.memory.format(fact.true))
+        negated = fact.memory.format(f"不是{fact.true}" if fact.chinese else f"not {fact.true}")
+        spoiled = {"missed": None, "extracted vaguely": fact.vague, "extracted negated": negated}
+        spoiled["given to another"] = _of_a_neighbour(fact.memory.format(fact.true))
+        extracted = spoiled.get(way, fact.memory.format(fact.true))
         message, extract, memory = tell(fact.said.format(fact.true), extracted)
         lost, evidence = fault("extraction", extract), [message["id"]]
         if way.startswith("reworded"):
             memory, _ = rewrite(memory, fact.reworded.format(fact.true))
-        if way in ("blurred", "overwritten"):
-            memory, update = rewrite(memory, fact.vague if way == "blurred" else fact.reworded.format(fact.wrong))
+        if text := {"blurred": fact.vague, "overwritten": fact.reworded.format(fact.wrong), "negated": negated}.get(
+            way, ""
+        ):
+            memory, update = rewrite(memory, text)
             lost = fault("update", update)
         if way.endswith("deleted"):
             lost = fault("deletion", script.operation("delete", [memory]))

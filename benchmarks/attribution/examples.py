@@ -10,7 +10,7 @@ from benchmarks.attribution.folders import Row, group_of
 from benchmarks.attribution.regression import Observation
 from memtrace_plugin.attribution import cut
 from memtrace_plugin.attribution.cut import Copy, Loss, Stage
-from memtrace_plugin.attribution.local.weighing import Features, Measures, Weights, readings_of
+from memtrace_plugin.attribution.local.weighing import Features, History, Measures, Weights, readings_of
 from memtrace_plugin.attribution.probe import Shortlist
 from memtrace_plugin.attribution.text.words import terms
 from memtrace_plugin.attribution.verdict import Verdict, weigh
@@ -28,7 +28,7 @@ class Example:
     measures: list[Measures]
     candidates: list[dict[str, Features]]
     """For each fact, the measures of every message that was weighed as its source."""
-    lean: float
+    history: History
 
     @property
     def group(self) -> str:
@@ -39,7 +39,7 @@ class Example:
         return {fault["error_type"] for fault in self.label["faults"]}
 
     def verdict(self, weights: Weights) -> Verdict:
-        readings = readings_of(self.measures, weights, self.lean)
+        readings = readings_of(self.measures, weights, self.history)
         return weigh(self.shortlist, self.copies, readings.by_passage, self.response)
 
     def is_right(self, loss: Loss) -> bool:
@@ -70,7 +70,7 @@ def passage_labels(example: Example, weights: Weights) -> Iterator[tuple[str, Ob
     A label names only the faults. Of the worlds that the weights allow, those that end in these faults say the rest.
     """
     passages, faults = example.shortlist.passages[:-1], {fault["operation"] for fault in example.label["faults"]}
-    readings = readings_of(example.measures, weights, lean=20).by_passage
+    readings = readings_of(example.measures, weights, "given").by_passage
     column = {passage.id: at for at, passage in enumerate(passages)}
     worlds = []
     for number in range(len(example.measures)):
@@ -99,7 +99,9 @@ def _observed(
     shares = fitting / (fitting.sum() or 1)
     for name, own in measures.derived.items():
         here = gives[:, column[name]]
-        if carriers is not None and example.shortlist.passages[column[name]].kind == "fact":
+        if name in measures.untraced:
+            yield "untraced", Observation(own, float(shares @ here))
+        elif carriers is not None and example.shortlist.passages[column[name]].kind == "fact":
             yield "derived", Observation(own, float(variable_of(name) in carriers))
         elif shares.any() and not measures.rewrites[name]:
             yield "derived", Observation(own, float(shares @ here))

@@ -1,6 +1,6 @@
 """Accuracy, confusion, calibration, tokens and time on folders of cases, beside two baselines. One JSON line a folder.
 
-A folder holds `*.trace.jsonl`, `cases.jsonl` and `truth.jsonl`. With MEMTRACE_MODEL set, that model reads the shortlists.
+A folder holds `*.trace.jsonl`, `cases.jsonl` and `truth.jsonl`. If MEMTRACE_MODEL is set, that model reads too.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Cases on four further LoCoMo conversations, from a scripted pipeline.
 
-LoCoMo (Maharana et al., ACL 2024, CC BY-NC 4.0) gives the turns, the questions with their evidence, and the observations
-that stand for extraction. `carriers.jsonl` is model-labelled: for each part of an answer, the observations that give it.
-Updates and deletions are seeded, and the faults follow from all that.
+LoCoMo (Maharana et al., ACL 2024, CC BY-NC 4.0) gives the turns, the questions with their evidence, and the
+observations that stand for extraction. `carriers.jsonl` is model-labelled: for each part of an answer, the observations
+that give it. Updates and deletions are seeded, and the faults follow from all that.
 """
 
 import json
@@ -88,7 +88,8 @@ class Run:
         scores = self.embedder.embed([memory.topic for memory in among]) @ self.embedder.embed([text])[0]
         return [(among[at], float(scores[at])) for at in np.argsort(-scores)[:count]]
 
-    def ask(self, name: str, asked: Row, label: Row) -> tuple[Row, Row] | None:
+    def ask(self, name: str, asked: Row, label: Row) -> tuple[Row, Row, bool] | None:
+        """The case, its label, and whether a model is taken to have answered it."""
         expected = str(asked["answer"])
         turns = [f"{self.script.scope}/{turn}" for turn in re.findall(r"D\d+:\d+", str(asked["evidence"]))]
         evidence = [turn for turn in turns if turn in self.said]
@@ -109,17 +110,19 @@ class Run:
             given_by = [self.facts[carrier] for carrier in sorted(carriers)]
             parts.append({"fact": fact, "evidence": own, "lost_at": lost, "carriers": given_by})
         faults = list({loss["operation"]: loss for part in parts for loss in part["lost_at"]}.values())
-        if not evidence or (not faults and self.chance.random() < ANSWERED_ANYWAY):
+        if not evidence:
             return None
+        answered = not faults and self.chance.random() < ANSWERED_ANYWAY
         case = {"case": name, "answer": answer, "question": asked["question"], "expected": expected}
-        return case, {"case": name, "faults": faults or [fault("response", generate)], "parts": parts}
+        return case, {"case": name, "faults": faults or [fault("response", generate)], "parts": parts}, answered
 
 
 def _with_caption(turn: Row) -> str:
     return turn["text"] + (f" (shares a photo: {turn['blip_caption']})" if "blip_caption" in turn else "")
 
 
-def write_more_locomo(locomo: Path, folder: Path) -> None:
+def write_more_locomo(locomo: Path, folder: Path, rest: Path) -> None:
+    """`rest` gets the questions that are left out of `folder`."""
     embedder = load_embedder(ENGLISH, None)
     if embedder is None:
         raise SystemExit(f"These cases are retrieved with {ENGLISH.name}, which could not be downloaded.")
@@ -134,6 +137,9 @@ def write_more_locomo(locomo: Path, folder: Path) -> None:
             when = datetime.strptime(talk[f"session_{number}_date_time"], "%I:%M %p on %d %B, %Y")
             run.hear(talk[f"session_{number}"], [text for by_speaker in observed for text, _ in by_speaker], when)
         made += [run.ask(f"{scope}/q{label['question']}", sample["qa"][label["question"]], label) for label in own]
-        write_rows(folder / f"{scope}.trace.jsonl", run.script.rows)
-    write_rows(folder / "cases.jsonl", [pair[0] for pair in made if pair])
-    write_rows(folder / "truth.jsonl", [pair[1] for pair in made if pair])
+        for place in (folder, rest):
+            write_rows(place / f"{scope}.trace.jsonl", run.script.rows)
+    for place in (folder, rest):
+        chosen = [(case, label) for case, label, answered in filter(None, made) if answered == (place is rest)]
+        write_rows(place / "cases.jsonl", [case for case, _ in chosen])
+        write_rows(place / "truth.jsonl", [label for _, label in chosen])

@@ -19,7 +19,7 @@ def prepare(faults: Path, locomo: Path, target: Path) -> None:
     given.mkdir(parents=True, exist_ok=True)
     for file in (*faults.glob("*.trace.jsonl"), faults / "cases.jsonl", faults / "truth.jsonl"):
         shutil.copyfile(file, given / file.name)
-    write_more_locomo(locomo, more)
+    write_more_locomo(locomo, more, target / "more-reached")
     for shape, source, folder in (
         ("rewritten", faults, "rewritten"),
         ("chunks", given, "chunks"),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Features = Mapping[str, float]
-_STEPS = 25
+_STEPS, _SETTLED = 25, 0.003
 
 
 class Observation(NamedTuple):
@@ -26,7 +26,9 @@ def logistic(observations: Sequence[Observation], ridge: float) -> dict[str, flo
         chances = 0.5 * (1 + np.tanh(rows @ fitted / 2))
         slope = rows.T @ (weights * (labels - chances)) - penalty * fitted
         curvature = (rows.T * (weights * chances * (1 - chances))) @ rows + np.diag(penalty)
-        fitted += _damped(np.linalg.solve(curvature, slope))
+        fitted += (step := _damped(np.linalg.solve(curvature, slope)))
+        if np.abs(step).max() < _SETTLED:
+            break
     return _named(names, fitted)
 
 
@@ -48,7 +50,9 @@ def softmax(choices: Sequence[Sequence[Observation]], ridge: float) -> dict[str,
         slope = rows.T @ (each_weight * (normalised(odds * right) - chances)) - ridge * fitted
         means = np.add.reduceat(rows * chances[:, None], starts)
         curvature = (rows.T * (each_weight * chances)) @ rows - (means.T * weights) @ means + ridge * np.eye(len(names))
-        fitted += _damped(np.linalg.solve(curvature, slope))
+        fitted += (step := _damped(np.linalg.solve(curvature, slope)))
+        if np.abs(step).max() < _SETTLED:
+            break
     return _named(names, fitted)
 
 

@@ -72,7 +72,8 @@ class _Writer:
         lost = [path for path in paths if (path.fate, path.operation) == (named.error_type, named.operation)]
         if named.error_type == "unknown":
             facts, missing = [path.fact for path in lost or paths], " ".join((*self._gaps, *self._untraced))
-            fault = worded(self._inquiry, named, "gap" if self._gaps else "untraced", facts, missing=missing)
+            mechanism = "queued" if loss.operation else "gap" if self._gaps else "untraced"
+            fault = worded(self._inquiry, named, mechanism, facts, missing=missing)
             return fault.model_copy(update={"probability": probability})
         arrived = any(path.fate in ("answered", "response") for path in paths)
         return fault_of(self._inquiry, named, lost or paths, probability, origin=origin, others_arrived=arrived)
@@ -96,6 +97,8 @@ class _Writer:
             rejections = [step for step in judges if step.attributes.get("correct") is False]
             return Loss("judge", rejections[-1].id if rejections else None)
         if (loss == UNSAID and (self._gaps or self._untraced)) or turn.generate is None:
+            return Loss("unknown", None)
+        if loss.error_type == "extraction" and loss.operation and trace.step(loss.operation).attributes.get("queued"):
             return Loss("unknown", None)
         # The write may be among what was lost.
         return Loss("unknown", None) if loss == Loss("extraction", None) and self._gaps else loss

@@ -89,8 +89,7 @@ class _Placer:
     def _stored(self, node: Node) -> Placing:
         turn = self._turn
         searches = [step for step in turn.retrievals if None in (step.space, node.space) or step.space == node.space]
-        # A search that failed explains more than one beside it that merely missed.
-        searches.sort(key=lambda step: step.status not in ("failed", "skipped"))
+        searches.sort(key=lambda step: self._remoteness(step, node))
         readers = [] if is_window(node) else searches
         readers = readers or ([turn.assemble] if turn.assemble else [])
         writer, ender = self._trace.producer(node.id), self._ender(node)
@@ -104,6 +103,12 @@ class _Placer:
         replaced = any(memory_of(each) == memory_of(node) or node.key is None for each in self._trace.outputs(ender))
         rewrote = ender.kind == "summarize" or (replaced and ender.kind != "delete")
         return Stage.STORED, Loss("update" if rewrote else "deletion", ender.id)
+
+    def _remoteness(self, search: Step, node: Node) -> tuple[bool, ...]:
+        """Of several searches, one that broke explains most, then one that weighed this memory, and a listing least."""
+        broke = search.status in ("failed", "skipped") or self._turn.is_late(search)
+        weighed = any(each.get("key") == node.key for each in search.attributes.get("candidates") or ())
+        return not broke, not weighed, not any(each.kind in ("query", "message") for each in self._trace.inputs(search))
 
     def _ender(self, node: Node) -> Step | None:
         if node.key is None:

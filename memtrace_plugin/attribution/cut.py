@@ -1,7 +1,7 @@
 """Passes probabilities through the graph, and finds the fewest operations that explain every lost fact.
 
 A probe's readings are uncertain, so the cut is made in many *worlds*. In each, every passage either gives the fact or
-does not. The copy that came nearest to the answer decides a world, and the share of worlds is an operation's probability.
+does not. The copy that came nearest to the answer decides a world, and an operation's probability is its share.
 """
 
 from collections import Counter

@@ -14,7 +14,7 @@ from memtrace_plugin.attribution.diagnosis import Case, Diagnosis
 from memtrace_plugin.attribution.index import WordIndex
 from memtrace_plugin.attribution.inquiry import Inquiry, gather
 from memtrace_plugin.attribution.local.matching import Matcher
-from memtrace_plugin.attribution.local.probe import HISTORY_MISSING, KNOWN_SAID, LocalProbe
+from memtrace_plugin.attribution.local.probe import LocalProbe
 from memtrace_plugin.attribution.local.weighing import Weights, chance
 from memtrace_plugin.attribution.phrases import phrase
 from memtrace_plugin.attribution.probe import Reading, Readings
@@ -96,7 +96,7 @@ class Diagnoser:
     def _conclude(self, inquiry: Inquiry, case: Case, corrected: Collection[str] = ()) -> Diagnosis:
         gaps, untraced = missing.recorded_gaps(inquiry), missing.untraced(inquiry)
         local = inquiry.probe.read(
-            inquiry.shortlist, KNOWN_SAID if case.evidence else HISTORY_MISSING * bool(gaps or untraced)
+            inquiry.shortlist, "given" if case.evidence else "partial" if gaps or untraced else "whole"
         )
         by_model = Readings({}) if corrected else self._read_by_model(inquiry, local.by_passage)
         copies = [after_correction(inquiry.turn, copy, corrected) for copy in inquiry.copies]

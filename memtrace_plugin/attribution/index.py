@@ -14,7 +14,7 @@ from memtrace_plugin.graph.view import Node, Selection
 from memtrace_plugin.store.trace import Trace
 
 KINDS = ("message", "answer", "fact", "memory")
-_VERSION = 2
+_VERSION = 3
 """Raised whenever `terms` or the tables change, so that an older index is not read."""
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (

@@ -174,10 +174,7 @@ class Lineage:
         """What a variable says beyond what it copied from its inputs: the stretch that bears most on each fact."""
         if node.id not in self._own:
             producer = self._trace.producer(node.id)
-            inputs = self._trace.inputs(producer) if producer else []
-            if node.kind in ("fact", "memory") and not is_window(node):
-                # A raw reply or a tool call is not followed, so what is taken from one is first said here.
-                inputs = [each for each in inputs if each.kind != "other"]
+            inputs = _carried_from(node, self._trace.inputs(producer) if producer else [])
             own = "\n".join(own_lines(node.text, [each.text for each in inputs], self._has_detail))
             short = len(own) <= PASSAGE_SIZE and "\n" not in own
             texts = [own] if short else [self._stretch(need, own) for need in self._needs]
@@ -214,7 +211,7 @@ class Lineage:
         # What also stands in the output word for word was copied, and is not what this text rewrites.
         behind = [
             earlier
-            for each in inputs
+            for each in _carried_from(node, inputs)
             for earlier in sorted(self.holds.get(each.id, ()))
             if contains(text, self.passages[earlier].text) or not contains(node.text, self.passages[earlier].text)
         ]
@@ -223,7 +220,16 @@ class Lineage:
             for each in (self._trace.inputs(producer)[:8] if producer else [])
             if each.kind in ("fact", "memory", "message") and self._turn.sees(each)
         ]
-        return Passage(name, node.kind, text, time=node.time, inputs=tuple(dict.fromkeys(behind)), beside=tuple(others))
+        sources = tuple(dict.fromkeys(behind))
+        return Passage(
+            name,
+            node.kind,
+            text,
+            time=node.time,
+            inputs=sources,
+            beside=tuple(others),
+            traced=bool(producer and producer.inputs),
+        )
 
     def _standing_in(self, node: Node, passages: dict[str, Passage]) -> frozenset[str]:
         own = {squashed(text) for text in self._own_texts(node)}
@@ -232,3 +238,10 @@ class Lineage:
             for name, passage in passages.items()
             if squashed(passage.text) in own or contains(node.text, passage.text)
         )
+
+
+def _carried_from(node: Node, inputs: list[Node]) -> list[Node]:
+    """A raw reply or a tool call is not read for the fact, so what a memory takes from one is first written there."""
+    if node.kind in ("fact", "memory") and not is_window(node):
+        return [each for each in inputs if each.kind != "other"]
+    return inputs

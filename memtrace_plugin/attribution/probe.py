@@ -30,6 +30,8 @@ class Passage:
     inputs: tuple[str, ...] = ()
     """The passages that it was derived from."""
     by_assistant: bool = False
+    traced: bool = True
+    """False for a derived text that the trace shows no source for."""
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ def diagnose(
     with open_store() as store:
         trace = Trace(store)
         trace.refuse_empty()
+        wanted.client(None)  # Options that need a model are refused even if there turns out to be no case.
         problems: list[str] = []
         if answer is not None and expected is not None:
             case = Case(answer=answer, expected=expected, question=question, evidence=tuple(evidence or ()))

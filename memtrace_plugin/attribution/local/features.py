@@ -12,9 +12,11 @@ from memtrace_plugin.attribution.local.weighing import Features
 from memtrace_plugin.attribution.probe import Passage
 from memtrace_plugin.attribution.text import dates, people
 from memtrace_plugin.attribution.text.sentences import is_question, sentences
-from memtrace_plugin.attribution.text.words import abstains, is_past, negates, terms
+from memtrace_plugin.attribution.text.words import abstains, is_past, negates, terms, with_digits
 
-_CLAUSE = re.compile(r"[,;，；:—–]| - |\b(?:but|and|so|because)\b")
+_CLAUSE = re.compile(r"[,;，；—–]|: | - |\b(?:but|and|so|because)\b")
+_ASKS_WHO = re.compile(r"\bwho(?:['’]s| is| was)\b|是谁", re.IGNORECASE)
+_DENIAL_REACH = 6
 _WORTH_COMPARING = 0.02
 """A message less likely than this to be the source is not compared with the texts made from it."""
 
@@ -63,7 +65,8 @@ def of_derived(
     from_source = sum(probability for _, probability in sources)
     features = _of_any(need, passage, matcher) | {
         "bias": 1.0,
-        "another person": float(of_another or _about_another(need, passage.text, matcher)),
+        "another person": float(of_another),
+        "another's relative": float(_about_another(need, passage.text, matcher)),
         "named later": float(of_another and not set(need.speakers).isdisjoint(named)),
         "near the question": matcher.cosine(need.question, passage.text),
         "from the source": from_source,
@@ -92,17 +95,18 @@ def of_rewrite(need: Need, before: Passage, after: Passage, matcher: Matcher) ->
     key = key_sentence(need, before.text, matcher)
     own = without(wording(dates.without_dates(key)), others)
     detail = _said_detail(need, old, matcher)
-    barred = without(others, old).keys() | need.rivals.keys()
+    barred = without(others, old).keys() | need.barred
     rest = without(wording(dates.without_dates(after.text)), others, old)
     features = {
         "bias": 1.0,
-        "sentence kept": matcher.soft_share(own, new, barred) if own else 1.0,
+        "sentence kept": (matcher.soft_share(own, new, barred) if own else 1.0) * (not detail),
+        "detail known": float(bool(detail)),
         "near the sentence": max(matcher.cosine(key, sentence) for sentence in sentences(after.text) or [""]),
         "unexplained": matcher.share(new, without(new, others)),
         # A paraphrase brings about as many new words as it drops. A loss brings none.
         "room for it": min(1.0, (len(rest) + 1) / (len(without(own, new)) + 1)),
         "name or number lost": float(any(word.exact and term not in new for term, word in detail.items())),
-        "negation changed": float(_denied(detail, key) != _denied(detail, key_sentence(need, after.text, matcher))),
+        "denial changed": float(_denied(detail, key) != _denied(detail, key_sentence(need, after.text, matcher))),
         "another person": float(_about_another(need, after.text, matcher) > _about_another(need, key, matcher)),
         "wrong answer brought": matcher.share(need.rivals, without(new, old)),
         "nearer the statement": matcher.cosine(need.statement, after.text) - matcher.cosine(need.statement, key),
@@ -127,28 +131,36 @@ def of_rewrite(need: Need, before: Passage, after: Passage, matcher: Matcher) ->
 
 def of_answer(need: Need, expected: str, answer: str, matcher: Matcher) -> Features:
     """Does the answer give the fact?"""
-    found, key = wording(answer), key_sentence(need, answer, matcher)
     if need.period:
         # "Last week" is no answer to "when": nobody can tell from which day it counts.
-        given = [mention.period for mention in dates.mentions(answer)]
+        spelled = with_digits(answer)
+        given = [
+            each.period for each in dates.mentions(answer) if not _denies(_CLAUSE.split(spelled[: each.start])[-1])
+        ]
         same = [need.period.gives(each) ** 0.5 * each.gives(need.period) for each in given]
         exactly = any(each.distance(need.period) == 0 and each.days <= 2 * need.period.days for each in given)
         return {"bias": 1.0, "date": max(same, default=0), "date exactly": float(exactly)}
-    soft = matcher.soft_share(need.detail, found)
-    said, wanted = without(wording(key), wording(need.question)), wording(expected)
+    found, key = wording(answer), key_sentence(need, answer, matcher)
+    exact = matcher.share(need.detail, found)
+    soft = matcher.soft_share(need.detail, found, need.topic | need.siblings)
+    said, wanted = without(wording(key), wording(need.question), need.siblings), wording(expected)
+    lacking = without(need.detail, found).values()
+    denied = _denied(need.detail, key) != _denied(need.detail, expected) or abstains(key) > abstains(expected)
     return {
         "bias": 1.0,
-        "detail": matcher.share(need.detail, found),
+        "detail": exact,
         "detail in other words": soft,
-        "all detail": float(soft > 0.95),
+        # A like word is as often a rival, as tea is of coffee. Among several words it is mostly a synonym.
+        "short fact in other words": (soft - exact) * (len(need.detail) <= 2),
         "nothing else said": matcher.soft_share(said, wanted),
-        "near the answer": matcher.cosine(expected, key),
+        "nothing said": float(not said),
+        "near the answer": matcher.cosine(expected, key) * (not need.siblings),
         "near the fact": matcher.cosine(need.fact, key),
-        "name or number lacking": float(any(word.exact and term not in found for term, word in need.detail.items())),
-        "another name or number": float(any(word.exact and term not in wanted for term, word in said.items())),
-        "denied": float(
-            _denied(need.detail, key) != _denied(need.detail, expected) or abstains(key) > abstains(expected)
-        ),
+        "an item": float(bool(need.siblings)),
+        "name or number lacking": float(any(word.exact for word in lacking)),
+        "capital lacking": float(any(word.spelling.title() in need.fact for word in lacking)) * (1 - exact),
+        "another name or number": any(word.exact and term not in wanted for term, word in said.items()) * (1 - exact),
+        "denied": float(denied),
         "long answer": soft * min(len(need.detail), 6) / 6,
     }
 
@@ -174,7 +186,7 @@ def _of_any(need: Need, passage: Passage, matcher: Matcher) -> Features:
     if need.period:
         when = _date_measures(need.period, passage)
         return features | when | {"is a date": 1.0, "topic of a date": topic, "near a date's question": near}
-    detail = matcher.soft_share(need.detail, found, need.rivals)
+    detail = matcher.soft_share(need.detail, found, need.barred)
     pairs, short = _pairs(need.fact), float(len(need.detail) <= 2)
     return features | {
         "detail": matcher.share(need.detail, found),
@@ -183,6 +195,7 @@ def _of_any(need: Need, passage: Passage, matcher: Matcher) -> Features:
         "no detail": float(detail < 0.15),
         "detail on topic": detail * topic,
         "short fact": short,
+        "an item": float(bool(need.siblings)),
         "short fact's detail": short * detail,
         "item's detail": bool(need.siblings) * detail,
         "rare detail": min(matcher.mass(need.detail.keys() & found), 3) / 3,
@@ -205,9 +218,15 @@ def _against_source(need: Need, passage: Passage, source: Passage, matcher: Matc
         "near the source": matcher.cosine(source.text, passage.text),
         "near the source's sentence": matcher.cosine(key, passage.text),
         "source's sentence": matcher.soft_share(wording(key), found),
-        "source's detail": matcher.soft_share(detail, found, need.rivals),
+        "source's detail": matcher.soft_share(detail, found, need.barred),
+        "denial added": float(_denied(detail, key_sentence(need, passage.text, matcher)) > _denies(key)),
         "source's name lost": float(any(word.exact and term not in found for term, word in detail.items())),
     }
+    told_of, kept_of = people.subject(key), people.subject(passage.text)
+    if people.subject(need.question) == told_of is not None:
+        features["person changed"] = float(
+            kept_of not in (None, told_of) and _about_another(need, passage.text, matcher)
+        )
     if need.period:
         # Where the source only implies the date, a text that implies it in the same way loses nothing.
         told, kept = (_date_measures(need.period, each)["date given"] for each in (source, passage))
@@ -242,15 +261,28 @@ def _said_detail(need: Need, said: Wording, matcher: Matcher) -> Wording:
 
 
 def _denied(detail: Wording, sentence: str) -> bool:
-    """Whether every clause with the detail negates it, or puts it in the past."""
-    if not (negates(sentence) or is_past(sentence)):
+    """Whether the clauses that have most of the detail all deny it, in the words that lead up to it."""
+    if not _denies(sentence):
         return False
-    clauses = [clause for clause in _CLAUSE.split(sentence) if detail.keys() & wording(clause)]
-    return bool(clauses) and all(negates(clause) or is_past(clause) for clause in clauses)
+    clauses = [(len(detail.keys() & wording(clause)), clause) for clause in _CLAUSE.split(sentence)]
+    most = max(count for count, _ in clauses)
+    return most > 0 and all(_denies(_leading_up(detail, clause)) for count, clause in clauses if count == most)
+
+
+def _leading_up(detail: Wording, clause: str) -> str:
+    """The few words before the detail. In Chinese the negation may follow it."""
+    pieces = clause.split()
+    at = next((at for at, piece in enumerate(pieces) if detail.keys() & wording(piece)), len(pieces))
+    return " ".join(pieces[max(0, at - _DENIAL_REACH) : at + 1])
+
+
+def _denies(text: str) -> bool:
+    return negates(text) or is_past(text)
 
 
 def _about_another(need: Need, text: str, matcher: Matcher) -> bool:
-    if (asked := people.subject(need.question)) is None:
+    # In "Who is my manager?" the other person is the answer, and the fact is about the one who asks.
+    if (asked := people.subject(need.question)) is None or _ASKS_WHO.search(need.question):
         return False
     told = people.subject(key_sentence(need, text, matcher))
     if told is None or asked == told:

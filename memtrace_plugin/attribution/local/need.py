@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from memtrace_plugin.attribution.local.matching import Wording, without, wording
 from memtrace_plugin.attribution.text import dates, people
@@ -27,7 +28,12 @@ class Need:
     speakers: tuple[str, ...]
     """The speakers that the question asks about."""
 
-    @property
+    @cached_property
+    def barred(self) -> frozenset[str]:
+        """Words that the question and the answers use for other things, so that they cannot stand for the detail."""
+        return frozenset({*self.rivals, *self.topic, *self.siblings})
+
+    @cached_property
     def statement(self) -> str:
         return self.question if self.period else f"{self.question} {self.fact}"
 

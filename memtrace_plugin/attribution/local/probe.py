@@ -7,6 +7,7 @@ from memtrace_plugin.attribution.local.matching import Matcher
 from memtrace_plugin.attribution.local.need import Need, need
 from memtrace_plugin.attribution.local.weighing import (
     Features,
+    History,
     Measures,
     Weights,
     chance,
@@ -15,9 +16,6 @@ from memtrace_plugin.attribution.local.weighing import (
     source_shares,
 )
 from memtrace_plugin.attribution.probe import Passage, Readings, Shortlist
-
-KNOWN_SAID, HISTORY_MISSING = 20.0, -2.0
-"""What each adds to the log odds that a recorded message said a fact."""
 
 
 class LocalProbe:
@@ -30,19 +28,20 @@ class LocalProbe:
     def name(self) -> str:
         return "local" if self.matcher.embedder else "words"
 
-    def read(self, shortlist: Shortlist, lean: float = 0.0) -> Readings:
-        return readings_of(self.measure(shortlist), self.weights, lean)
+    def read(self, shortlist: Shortlist, history: History = "whole") -> Readings:
+        return readings_of(self.measure(shortlist), self.weights, history)
 
     def measure(self, shortlist: Shortlist) -> list[Measures]:
         answers = [passage for passage in shortlist.passages if passage.kind == "answer"]
         given = " ".join(answer.text for answer in answers)
         by_id = {passage.id: passage for passage in shortlist.passages}
         self.matcher.prepare([passage.text for passage in shortlist.passages])
+        untraced = frozenset(name for name, passage in by_id.items() if not passage.traced)
         found = []
         for wanted in self.needs(shortlist.question, shortlist.expected, shortlist.facts, given):
             messages = self.measure_messages(wanted, [each for each in shortlist.passages if each.kind == "message"])
             sources = source_shares(messages, self.weights)
-            measures = Measures(messages, {}, {}, {})
+            measures = Measures(messages, {}, {}, {}, untraced)
             for passage in shortlist.passages:
                 if passage.kind == "answer":
                     measures.answers[passage.id] = features.of_answer(wanted, shortlist.expected, given, self.matcher)

@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
 from memtrace_plugin.attribution.probe import Reading, Readings
 
 Features = dict[str, float]
 Weights = Mapping[str, Mapping[str, float]]
-"""By question (source, said, derived, rewrite, answer, confidence) and measure."""
+"""By question and measure."""
+History = Literal["whole", "partial", "given"]
+"""Whether the trace has all that was said, is known to lack some, or the messages are known to hold the facts."""
 
 _EVIDENCE_OF_SAYING = (
     "detail",
@@ -31,6 +34,13 @@ _EVIDENCE_OF_SAYING = (
     "all detail",
     "short fact",
     "topic",
+    "rare topic",
+    "phrase",
+    "an item",
+    "name or number found",
+    "name in the question lacking",
+    "at the time asked",
+    "a time is asked",
     "topic nearby",
     "detail nearby",
     "said next to the date",
@@ -47,6 +57,8 @@ class Measures:
     rewrites: dict[str, dict[str, Features]]
     """For a derived passage, its measures as a rewrite of each derived passage that went into it."""
     answers: dict[str, Features]
+    untraced: frozenset[str]
+    """The derived passages that cannot be compared with a source, since the trace has none for them."""
 
 
 @cache
@@ -55,16 +67,21 @@ def fitted_weights() -> Mapping[str, Weights]:
     return dict(json.loads(files(__package__).joinpath("weights.json").read_text(encoding="utf-8")))
 
 
-def readings_of(facts: Sequence[Measures], weights: Weights, lean: float = 0.0) -> Readings:
-    """`lean` is added to the log odds that a recorded message said the fact."""
+def readings_of(facts: Sequence[Measures], weights: Weights, history: History = "whole") -> Readings:
     readings = {}
-    for number, (fact, saying) in enumerate(zip(facts, saying_measures(facts, weights), strict=True)):
-        said = chance(weights["said"], saying, lean)
+    for number, saying in enumerate(saying_measures([fact.messages for fact in facts], weights)):
+        fact = facts[number]
+        said = 1.0 if history == "given" else chance(weights[f"said in a {history} history"], saying)
+        # What no recorded message said, a text made from recorded messages is unlikely to give.
+        doubt = said**0.5 if history == "whole" else said
         for name, share in source_shares(fact.messages, weights).items():
             readings[number, name] = Reading(said * share)
         for name, measures in fact.derived.items():
             kept = {earlier: chance(weights["rewrite"], each) for earlier, each in fact.rewrites[name].items()}
-            readings[number, name] = Reading(chance(weights["derived"], measures), kept=kept)
+            if name in fact.untraced:
+                readings[number, name] = Reading(chance(weights["untraced"], measures), kept=kept)
+            else:
+                readings[number, name] = Reading(doubt * chance(weights["derived"], measures), kept=kept)
         for name, measures in fact.answers.items():
             readings[number, name] = Reading(chance(weights["answer"], measures))
     return Readings(readings)
@@ -78,20 +95,21 @@ def source_shares(messages: Mapping[str, Features], weights: Weights) -> dict[st
     return {name: math.exp(logit - highest) / total for name, logit in logits.items()}
 
 
-def saying_measures(facts: Sequence[Measures], weights: Weights) -> list[Features]:
+def saying_measures(messages_by_fact: Sequence[Mapping[str, Features]], weights: Weights) -> list[Features]:
     """For each fact, the measures that tell whether anybody said it: those of its likeliest messages."""
     own = []
-    for fact in facts:
-        shares = source_shares(fact.messages, weights)
-        likely = [(fact.messages[name], share) for name, share in shares.items() if share > 0.001]
-        own.append({name: sum(share * row.get(name, 0.0) for row, share in likely) for name in _EVIDENCE_OF_SAYING})
+    for messages in messages_by_fact:
+        likely = [(messages[name], share) for name, share in source_shares(messages, weights).items() if share > 0.001]
+        row = {name: sum(share * each.get(name, 0.0) for each, share in likely) for name in _EVIDENCE_OF_SAYING}
+        best = max((_logit(weights["source"], each) for each, _ in likely), default=0.0)
+        own.append(row | {"best source": best / 10})
     # The facts of one answer are mostly said or made up together.
-    shared = {name: sum(row[name] for row in own) / len(own) for name in _EVIDENCE_OF_SAYING}
-    return [{"bias": 1.0} | {name: (row[name] + shared[name]) / 2 for name in row} for row in own]
+    shared = {name: sum(row[name] for row in own) / len(own) for name in own[0]}
+    return [{"bias": 1.0} | {name: (row[name] + 2 * shared[name]) / 3 for name in row} for row in own]
 
 
-def chance(weights: Mapping[str, float], measures: Features, lean: float = 0.0) -> float:
-    return 0.5 * (1 + math.tanh((_logit(weights, measures) + lean) / 2))
+def chance(weights: Mapping[str, float], measures: Features) -> float:
+    return 0.5 * (1 + math.tanh(_logit(weights, measures) / 2))
 
 
 def _logit(weights: Mapping[str, float], measures: Features) -> float:

@@ -53,6 +53,16 @@ NUMBERS = {
         )
     )
 } | {"thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90, "twice": 2}
+_ONE_OF_A_SET = frozenset(
+    re.findall(
+        r"\S+",
+        """red green blue yellow purpl pink brown black white grey gray monday tuesday wednesday thursday friday
+        saturday sunday north south east west""",
+    )
+)
+"""Stems that embeddings put side by side, though each rules out the others."""
+_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"})
+"""Letters that people type plainly, and that Unicode does not take apart."""
 _ORDINALS = ("third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 """From three on: "first" and "second" seldom count anything."""
 _TENS_AND_UNITS = re.compile(
@@ -161,6 +171,8 @@ def _words_of(token: str, opens_sentence: bool) -> tuple[Word, ...]:
         return ()
     if lower == "user":
         return ()
-    bare = "".join(letter for letter in unicodedata.normalize("NFKD", lower) if not unicodedata.combining(letter))
+    bare = "".join(
+        letter for letter in unicodedata.normalize("NFKD", lower.translate(_PLAIN)) if not unicodedata.combining(letter)
+    )
     stem: str = snowballstemmer.stemmer("english").stemWord(_IRREGULAR.get(bare, bare))
-    return (Word(stem, lower, exact=is_name or any(letter.isdigit() for letter in lower)),)
+    return (Word(stem, lower, exact=is_name or stem in _ONE_OF_A_SET or any(letter.isdigit() for letter in lower)),)
