@@ -1,5 +1,6 @@
 """Hooking a host without harming it."""
 
+import inspect
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -39,8 +40,8 @@ def patch(target: str | ModuleType | type, name: str, wrapper: Wrapper, *, alway
 
     with guard(f"hooking {target.__name__}.{name}"):
         owner, attribute, _ = wrapt.resolve_path(target, name)
-        # A closure is made anew by each install, but its code is the same.
-        identity = (id(owner), attribute, getattr(wrapper, "__code__", wrapper))
+        # A closure is made anew by each install, but its code is the same. A decorator's is the same for all.
+        identity = (id(owner), attribute, getattr(inspect.unwrap(wrapper), "__code__", wrapper))
         if identity not in _patched:
             wrapt.wrap_function_wrapper(owner, attribute, gated)
             _patched[identity] = owner
