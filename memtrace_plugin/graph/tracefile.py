@@ -19,12 +19,15 @@ _TYPES = ("header", "variable", "operation", "diagnosis", "label", "gap")
 
 def recognises(head: bytes) -> bool:
     first = head.decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
-    fields = ijson.parse(first.encode())
+    depth, previous = 0, None
     # The line may be cut or broken further on, which reading it will put in words.
     with suppress(ijson.JSONError):
-        for path, _, value in fields:
-            if path == "type":
+        # Not `ijson.parse`, whose paths take memory by the square of the nesting.
+        for event, value in ijson.basic_parse(first.encode()):
+            if depth == 1 and previous == ("map_key", "type"):
                 return value in _TYPES
+            depth += event.startswith("start_") - event.startswith("end_")
+            previous = (event, value)
     return False
 
 

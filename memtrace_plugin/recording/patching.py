@@ -3,7 +3,6 @@
 import inspect
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -96,9 +95,16 @@ def logged(logger: str) -> Iterator[list[logging.LogRecord]]:
         _collecting.set(before)
 
 
-class _CarryingExecutor(ThreadPoolExecutor):
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(carrying(function), *args, **kwargs)
+@cache
+def _carrying_executor() -> type:
+    # Imported late: this module may first load at interpreter exit, when that import fails.
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    class CarryingExecutor(ThreadPoolExecutor):
+        def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+            return super().submit(carrying(function), *args, **kwargs)
+
+    return CarryingExecutor
 
 
 def carrying(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -133,10 +139,10 @@ def carry_context(module: ModuleType | str) -> None:
     if isinstance(module, str):
         wrapt.register_post_import_hook(carry_context, module)
         return
-    futures = _Overlay(concurrent.futures, ThreadPoolExecutor=_CarryingExecutor)
+    futures = _Overlay(concurrent.futures, ThreadPoolExecutor=_carrying_executor())
     for name, value in list(vars(module).items()):
-        if value is ThreadPoolExecutor:
-            setattr(module, name, _CarryingExecutor)
+        if value is concurrent.futures.ThreadPoolExecutor:
+            setattr(module, name, _carrying_executor())
         elif value is concurrent.futures:
             setattr(module, name, futures)
         elif value is concurrent:

@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import tempfile
+import tracemalloc
 from contextlib import closing
 from datetime import timedelta, timezone
 from pathlib import Path
@@ -176,6 +177,14 @@ def test_a_line_past_the_limit_is_refused(cli, monkeypatch):
 def test_a_foreign_file_is_refused(cli, content, message):
     Path("odd").write_bytes(content)
     assert message in cli("import", "odd", code=2).err
+
+
+def test_a_deep_first_line_is_looked_at_in_little_memory():
+    tracemalloc.start()
+    assert not tracefile.recognises(b'{"graph": {"type": "variable"}, "a": ' + b"[" * 20_000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * 2**20
 
 
 def test_a_missing_file_is_named(cli):
