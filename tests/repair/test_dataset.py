@@ -98,6 +98,7 @@ def test_our_own_layout_however_it_is_saved(day):
         ("", "not JSON"),
         ("[]", "holds no questions"),
         ('[{"sessions": [], "questions": [{"quest', "not JSON"),
+        pytest.param('{"a": ' + "[" * 3000, "nested more than", id="deep"),
         ("PAR1....", "is Parquet"),
         ('{"rows": []}', "conversation 1: give it `sessions` and `questions`"),
         ('{"sessions": [], "questions": [{"question": "Where?"}]}', "the field 'expected' is missing"),

@@ -10,6 +10,7 @@ import ijson
 from pydantic import ValidationError
 
 from memtrace_plugin.errors import InputError
+from memtrace_plugin.graph.limits import NESTING
 from memtrace_plugin.repair.evaluation.conversations import Conversation, cases_of
 from memtrace_plugin.repair.evaluation.layouts import LAYOUTS
 
@@ -47,12 +48,28 @@ def _records(path: Path) -> Iterator[Any]:
             body = head.removeprefix(codecs.BOM_UTF8)
             file.seek(len(head) - len(body))
             # Streamed, as LongMemEval's largest file is gigabytes.
-            prefix = "item" if body.lstrip().startswith(b"[") else ""
-            yield from ijson.items(file, prefix, multiple_values=True, use_float=True)
+            events = ijson.basic_parse(file, multiple_values=True, use_float=True)
+            yield from _values(events, 1 if body.lstrip().startswith(b"[") else 0, path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ijson.JSONError, UnicodeDecodeError) as error:
         raise InputError(f"{path.name} is not JSON or JSON Lines in UTF-8 ({str(error).splitlines()[0]}).") from error
+
+
+def _values(events: Iterator[tuple[str, Any]], level: int, path: Path) -> Iterator[Any]:
+    """The values at this depth. Not `ijson.items`, whose memory grows with the square of a file's depth."""
+    depth, builder = 0, ijson.ObjectBuilder()
+    for event, value in events:
+        depth -= event.startswith("end_")
+        inside = depth >= level
+        depth += event.startswith("start_")
+        if depth > NESTING:
+            raise InputError(f"{path.name} is nested more than {NESTING} deep, which no known layout is.")
+        if inside:
+            builder.event(event, value)
+            if depth == level:
+                yield builder.value
+                builder = ijson.ObjectBuilder()
 
 
 def _conversation(record: Any, number: int, place: str) -> Conversation:
