@@ -19,8 +19,8 @@ from memtrace_plugin.recording.handles import Variable
 SUMMARY = "summary"
 _KEPT_REPLIES = 1024
 
-# By reply id: what an agent said, and the scope in which that chain of agents began.
-_replies: OrderedDict[str, tuple[Variable, str]] = OrderedDict()
+# By store and reply id: what an agent said, and the scope in which that chain of agents began.
+_replies: OrderedDict[tuple[str | None, str], tuple[Variable, str]] = OrderedDict()
 _histories: WeakKeyDictionary[Any, History] = WeakKeyDictionary()
 _lock = threading.Lock()
 
@@ -91,7 +91,7 @@ class History:
         """Record a message from outside: a person's, another agent's reply, or one that a tool call wrote."""
         scope, text = self.owner.scope, blocks.words(message.content)
         fields: dict[str, Any] = {"key": message.id, "speaker": message.name, "attributes": {"role": message.role}}
-        sender, origin = _replies.get(message.id) or (author, scope)
+        sender, origin = _replies.get((chat.store(), message.id)) or (author, scope)
         if sender is None:
             name = chat.lasting_id(scope, message.id, text)
             heard = memtrace.variable("message", text, scope=scope, time=_time_of(message), id=name, **fields)
@@ -110,7 +110,7 @@ class History:
     def replied(self, reply: Variable) -> None:
         """Keep a reply, which the app may hand to another agent."""
         with _lock:
-            _replies[self.state.reply_id] = (reply, self._origin)
+            _replies[chat.store(), self.state.reply_id] = (reply, self._origin)
             if len(_replies) > _KEPT_REPLIES:
                 _replies.popitem(last=False)
 

@@ -105,11 +105,10 @@ class Reply:
         (generation, response), self._held = self._held, None
         structured = self.agent.state.reply_context.structured_output if answers else None
         text = blocks.words(response.content) if structured is None else json.dumps(structured, ensure_ascii=False)
-        if text:
-            said = (
-                self._answer(generation, text) if answers else generation.output("other", text, speaker=self.agent.name)
-            )
-            self.history.note(response.content, said)
+        if text and answers:
+            self.history.note(response.content, self._answer(generation, text))
+        elif text:
+            self.history.note(response.content, generation.output("other", text, speaker=self.agent.name))
         generation.finish()
 
     def _answer(self, operation: Operation, text: str) -> Variable:
