@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from memtrace_plugin.attribution.model.client import BudgetSpent, MalformedReply, ModelClient, estimate_tokens
 from memtrace_plugin.attribution.model.options import TOKENS_PER_CASE
 from memtrace_plugin.attribution.model.prompts import as_data, conversation
+from memtrace_plugin.attribution.model.verdicts import shifted
 from memtrace_plugin.attribution.probe import Passage, Reading, Readings, Shortlist
 from memtrace_plugin.attribution.text.sentences import sentences
 from memtrace_plugin.attribution.text.words import terms
@@ -27,6 +28,8 @@ MOST_CLAIMS = 18
 # Below this the local probe is taken to be right, for the purpose of weighing the model.
 SURELY_NOT = 0.05
 LEAST_TRUST, MOST_TRUST = 0.5, 0.95
+# The likelihood ratio of a quote that also held when read alone: enough for a paraphrase that shares no word.
+READ_TWICE = 400.0
 
 _SHORT = 200
 """Characters. A longer message makes sense without the one before it."""
@@ -56,16 +59,17 @@ class ModelProbe:
     def name(self) -> str:
         return self._client.model
 
-    def read(self, shortlist: Shortlist) -> Readings:
+    def read(self, shortlist: Shortlist, local: Mapping[Pair, Reading] | None = None) -> Readings:
+        """`local` are the local probe's readings in full, with what they say of each rewrite."""
         client = self._client.metered(self._budget)
         try:
-            readings = _read(client, shortlist)
+            readings = _read(client, shortlist, local or {})
         except (MalformedReply, BudgetSpent):
             readings = Readings({}, notes=(f"{self.name} gave no usable reply, so the local probe's readings stand.",))
         return replace(readings, tokens=client.meter.tokens)
 
 
-def _read(client: ModelClient, shortlist: Shortlist) -> Readings:
+def _read(client: ModelClient, shortlist: Shortlist, before: Mapping[Pair, Reading]) -> Readings:
     passages = _fitting(shortlist, PASSAGE_SHARE * client.remaining)
     if not passages:
         return Readings({})
@@ -84,17 +88,24 @@ def _read(client: ModelClient, shortlist: Shortlist) -> Readings:
     surprising = {pair: quote for pair, quote in quotes.items() if local[pair] < SURELY_NOT}
     doubted = _unconfirmed(client, shortlist, passages, surprising) if surprising else set()
 
+    ratio = (1 + trust) / (1 - trust)
+    ratios = {pair: ratio if pair in quotes else 1 / ratio for pair in local} | dict.fromkeys(surprising, READ_TWICE)
     readings = {
-        pair: Reading(trust * (pair in quotes) + (1 - trust) * prior, quotes.get(pair, ""))
+        pair: _moved(before.get(pair) or Reading(prior), ratios[pair], quotes.get(pair, ""))
         for pair, prior in local.items()
         if pair not in doubted
     }
-    notes = [f"{client.model} read {counted(len(passages), 'text')}, and weighs {trust:.0%} against the local probe."]
+    notes = [f"{client.model} read {counted(len(passages), 'text')}, and its reply is trusted {trust:.0%}."]
     if rejected:
         notes.append(f"Rejected {counted(rejected, 'quote')} that the text does not hold.")
     if doubted:
         notes.append(f"Rejected {counted(len(doubted), 'quote')} that did not give the fact when read alone.")
     return Readings(readings, notes=tuple(notes))
+
+
+def _moved(reading: Reading, ratio: float, quote: str) -> Reading:
+    kept = {earlier: shifted(probability, ratio) for earlier, probability in reading.kept.items()}
+    return Reading(shifted(reading.probability, ratio), quote, kept)
 
 
 def _ask(

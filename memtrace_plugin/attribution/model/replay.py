@@ -70,8 +70,8 @@ def _concluded(
     is_main = same_verdict(fault, diagnosis.faults[0])
     if proven and proven is not fault:
         diagnosis = overruled(trace, diagnosis, fault, proven)
-        share = proven.probability / max(1 - fault.probability, proven.probability, 0.01)
-        confidence = shifted(min(share, 0.5), CONFIRMED) if is_main else None
+        share = proven.probability / max(proven.probability + fault.probability, 0.01)
+        confidence = max(0.5, shifted(share, CONFIRMED / REFUTED)) if is_main else None
         diagnosis = noted(diagnosis, "Replay refuted the first verdict and confirmed the next.", confidence=confidence)
     elif proven and is_main:
         diagnosis = noted(diagnosis, "Replay confirmed it.", confidence=shifted(diagnosis.confidence, CONFIRMED))
@@ -113,7 +113,8 @@ class _Replayer:
         replays = [first]
         if first.verdict == "refuted":
             for other in rivals:
-                replays.append(self._test(other, facts))
+                # An unlikely candidate that helps only with a second correction is no better than the first.
+                replays.append(self._test(other, facts, unmask=other.probability >= CLOSE))
                 if replays[-1].verdict == "confirmed":
                     return replays, other
         if first.verdict != "confirmed":
