@@ -69,7 +69,7 @@ class Session:
             raise InputError(f"The demo's app gave no reply in {_PATIENCE} seconds: try again.") from None
         if self._process.returncode:
             reason = (log.strip().splitlines() or [f"exit code {self._process.returncode}"])[-1]
-            raise InputError(f"The demo's app failed ({reason}): install memtrace-plugin[demo] in a new environment.")
+            raise InputError(f"The demo's app failed ({reason}): install the `demo` extra in a new environment.")
         # Such as a store that cannot be written, or a Studio that is down.
         sys.stderr.writelines(f"{line}\n" for line in log.splitlines() if "memtrace: " in line)
         return replies.splitlines()

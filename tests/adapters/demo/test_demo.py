@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from memtrace_adapters.demo import command, model, story, tour
+from memtrace_adapters.demo import model, story, tour
+from memtrace_plugin import errors
 from memtrace_plugin.store.opening import open_store
 
 
@@ -41,8 +42,8 @@ def test_the_app_does_not_import_us():
 
 
 def test_without_the_hosts_it_prints_the_install_line(cli, monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda name: None)
-    assert "memtrace-plugin[demo]" in cli("demo", code=2).err
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
+    assert 'pip install ".[demo]"' in cli("demo", code=2).err
 
 
 def respond(system, *said):
