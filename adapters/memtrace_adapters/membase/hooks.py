@@ -90,9 +90,8 @@ def _is_base(cls: type) -> bool:
 
 def _mem0() -> None:
     # The copy's modules can load a second time as `mem0.*`, but this one holds the class that the layer extends.
-    main = "membase.baselines.mem0.memory.main"
-    _patch(main, {"Memory._search_vector_store": internals.mem0_searching})
-    mem0.hook(main)
+    mem0.hook("membase.baselines.mem0.memory.main")
+    _patch("membase.layers.mem0", {"Mem0Memory._search_vector_store": internals.mem0_searching})
 
 
 def _evermemos() -> None:

@@ -27,7 +27,8 @@ class Swallowed:
     @property
     def error(self) -> BaseException | str | None:
         """The error that best explains a failure, or None if there was none."""
-        logged = (record.getMessage() for record in self._logs if record.levelno >= logging.ERROR)
+        # asyncio reports an earlier call's forgotten task wherever the garbage collector happens to find it.
+        logged = (log.getMessage() for log in self._logs if log.levelno >= logging.ERROR and log.name != "asyncio")
         # The model's own error first: MemBase's token counter raises one that says less in its place.
         return self.call.error or (self.printed[-1] if self.printed else next(logged, None))
 

@@ -115,8 +115,11 @@ class Stock:
         return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=variables, **output)
 
     def run(self, script, *arguments):
-        process = self.start(script, *arguments)
-        said, _ = process.communicate()
+        with self.start(script, *arguments) as process:
+            try:
+                said, _ = process.communicate()
+            finally:
+                process.kill()
         assert process.returncode == 0, said
         return said
 

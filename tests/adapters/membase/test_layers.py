@@ -1,5 +1,6 @@
 """The generic adapter, on small layers under a stand-in for MemBaseLayer. test_stock.py runs the real ones."""
 
+import logging
 from collections import deque
 from types import SimpleNamespace
 
@@ -122,6 +123,16 @@ def test_an_error_that_is_printed_and_swallowed_is_a_failed_operation(notes, rec
     assert (step.status, len(step.inputs)) == ("failed", 1)
     assert "not enough values" in step.error
     assert capsys.readouterr().out.startswith("Error in add_message: not enough values")
+
+
+@pytest.mark.parametrize(("logger", "status"), [("notes", "failed"), ("asyncio", "empty")])
+def test_a_logged_error_counts_unless_it_is_about_some_earlier_task(notes, recorded, logger, status):
+    class Logging(notes):
+        def add_message(self, message):
+            logging.getLogger(logger).error("It went wrong.")
+
+    Logging().add_message(message("home: Berlin"))
+    assert [step.status for step in recorded.trace().find_steps()] == [status]
 
 
 def test_a_raised_error_reaches_the_caller_and_the_trace(notes, recorded):

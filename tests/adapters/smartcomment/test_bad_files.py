@@ -41,7 +41,7 @@ def test_a_file_cut_anywhere_is_refused(refusal):
         (b'{"graph_id": "g", "data": {"nodes": [], "edges": [], "operations": []}} {}', "more text follows"),
         (b'{"graph_id": "g", "data": {"nodes": [{"name": nope, "value": "and much more text"}]}}', "data.nodes[0]"),
         (b'{"graph_id": "g", "data": {"nodes": [{"value": "caf\xe9"}]}}', "not UTF-8"),
-        (b'{"graph_id": "g", "metadata": ' + b"[" * 3000, "nested too deep"),
+        (b'{"graph_id": "g", "metadata": ' + b"[" * 100_000, "nested too deep"),
     ],
     ids=["foreign", "another graph", "two documents", "not JSON", "Latin-1", "deep"],
 )
