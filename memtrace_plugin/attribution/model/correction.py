@@ -17,7 +17,9 @@ from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, Fault
 from memtrace_plugin.attribution.model.client import ModelClient
 from memtrace_plugin.attribution.model.recorded_call import RecordedCall
 from memtrace_plugin.attribution.provenance.grounds import Grounds
+from memtrace_plugin.attribution.text.dates import mentions
 from memtrace_plugin.attribution.text.sentences import contains
+from memtrace_plugin.attribution.text.words import with_digits
 from memtrace_plugin.attribution.turn import is_window
 from memtrace_plugin.graph.case import ancestry
 from memtrace_plugin.graph.view import Node, Step
@@ -65,11 +67,20 @@ class Corrector:
         corrected = Corrected(self._call)
         repaired = {fault.operation for fault in faults}
         # Of two faults that lost the same text, the first brings it and the second only lets it pass.
-        lost = {fault.before: fault for fault in reversed(faults) if fault.before and fault.error_type != "response"}
+        upstream = [fault for fault in reversed(faults) if fault.error_type != "response"]
+        lost = {part.before: part for fault in upstream for part in self._parts(fault) if part.before}
         lines = [self._restore(corrected, fault, before, repaired, sample) for before, fault in lost.items()]
         if misread := [fault for fault in faults if fault.error_type == "response"]:
             self._narrow(corrected, misread, lines)
         return corrected
+
+    def _parts(self, fault: Fault) -> list[Fault]:
+        """The fault once for each text that it lost: one search may miss several parts of a list."""
+        here = [
+            path for path in self._diagnosis.paths if (path.fate, path.operation) == (fault.error_type, fault.operation)
+        ]
+        losses = [path.hops[-1] for path in here if path.hops and not path.hops[-1].carried]
+        return [fault, *(fault.model_copy(update={"before": hop.before, "after": hop.after}) for hop in losses)]
 
     def _restore(
         self, corrected: Corrected, fault: Fault, before: Excerpt, repaired: Collection[str | None], sample: int
@@ -105,7 +116,7 @@ class Corrector:
         if node.kind == "message":
             # The extractor knew who spoke and when, without which "I" and "yesterday" mean nothing.
             day = f" on {node.time.day} {node.time:%B %Y}" if node.time else ""
-            line = f"{node.speaker or 'Someone'} said{day}: {line}"
+            line = f"{node.speaker or 'Someone'} said{day}: {line}{_dates_in(line, node)}"
         # Undoing an update would take with it whatever other needed fact the update brought.
         if fault.error_type == "update" and fault.after and len(self._diagnosis.paths) <= 1:
             written = self._trace.node(fault.after.variable)
@@ -175,6 +186,17 @@ class Corrector:
             if fault.before and contains(self._grounds.prompt, fault.before.text):
                 corrected.call = corrected.call.with_line(fault.before.text)
                 corrected.descriptions.append(f"Repeated at the top of the prompt: {fault.before.text}")
+
+
+def _dates_in(text: str, message: Node) -> str:
+    """What "yesterday" and the like stand for, as a correct extraction would have worked out."""
+    notes = []
+    for mention in mentions(text, message.time.date()) if message.time else ():
+        first, last = (f"{day.day} {day:%B %Y}" for day in (mention.period.first, mention.period.last))
+        if mention.relative:
+            words = with_digits(text)[mention.start : mention.end]
+            notes.append(f" ({words}: {first})" if first == last else f" ({words}: {first} to {last})")
+    return "".join(notes)
 
 
 def _texts(reply: str) -> dict[tuple[object, ...], str]:

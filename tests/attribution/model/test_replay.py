@@ -5,7 +5,15 @@ import pytest
 from memtrace_plugin.attribution.diagnosis import Diagnosis, Excerpt, Fault
 from memtrace_plugin.attribution.model.replay import replay
 from memtrace_plugin.testing.model_server import Reply
-from tests.attribution.model.agent import LIVES, MOVED, QUESTION, goes_by_the_first, goes_by_the_last, prompt_of
+from tests.attribution.model.agent import (
+    LIVES,
+    MOVED,
+    QUESTION,
+    goes_by_the_first,
+    goes_by_the_last,
+    names_a_city,
+    prompt_of,
+)
 
 REPLAY = ("diagnose", "last", "--expected", "Berlin", "--replay", "--probe", "local")
 
@@ -57,6 +65,22 @@ def test_a_deleted_or_missed_memory_is_added(agent, serve, replayed, lost_by):
     [result] = replayed().replays
     assert (result.verdict, result.operation) == ("confirmed", getattr(agent, lost_by).id)
     assert result.correction == f"Added: {LIVES}"
+
+
+def test_every_part_of_a_list_that_one_search_missed_is_added(agent, serve, cli):
+    agent.remember("I visited Lisbon.", "Ada visited Lisbon.", "one")
+    agent.remember("I visited Berlin.", "Ada visited Berlin.", "other")
+    agent.ask([], "I do not know.", question="Which cities have I visited?")
+    serve(names_a_city(" and ".join))
+    [row] = cli("diagnose", "last", "--expected", "Lisbon, Berlin", *REPLAY[4:], "--json").rows
+    assert [(each["operation"], each["verdict"]) for each in row["replays"]] == [(agent.search.id, "confirmed")]
+
+
+def test_a_restored_message_has_its_relative_dates_worked_out(agent, serve, replayed):
+    agent.extract("I moved to Berlin yesterday, so I live in Berlin now.")
+    agent.ask([], "I do not know.")
+    serve(goes_by_the_last)
+    assert replayed().replays[0].correction.endswith("(yesterday: 29 February 2024)")
 
 
 def test_a_response_fault_is_confirmed_with_nothing_added(agent, serve, replayed):
