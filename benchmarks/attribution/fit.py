@@ -28,9 +28,9 @@ FOLDERS = {
     "rewritten": 0.5,
     "more": 1.0,
     "more-reached": 0.7,
-    "everyday": 0.2,
+    "everyday": 0.25,
     "judge": 1.0,
-    "annotation": 0.5,
+    "annotation": 0.3,
 }
 """With the weight of a case. The first two ask the same questions, and `everyday` asks each of its own many times."""
 WHOLE, PARTIAL = "said in a whole history", "said in a partial history"

@@ -10,7 +10,7 @@ from memtrace_plugin.attribution.inquiry import Inquiry
 from memtrace_plugin.attribution.origin import origin_of
 from memtrace_plugin.attribution.paths import path_of
 from memtrace_plugin.attribution.phrases import phrase
-from memtrace_plugin.attribution.text.words import abstains
+from memtrace_plugin.attribution.text.words import abstains, beyond_abstaining, terms
 from memtrace_plugin.attribution.verdict import JUDGE, UNSAID, Verdict
 from memtrace_plugin.terminal import one_line
 
@@ -33,7 +33,7 @@ def conclude(
     faults = [writer.fault(loss, paths, origin) for loss in verdict.decisive]
     alternatives = writer.alternatives(origin)
     basis = _basis(inquiry, case, verdict, lost[0])
-    if origin and abstains(case.expected) and main.error_type in ("annotation", "extraction"):
+    if origin and _expects_nothing(inquiry) and main.error_type in ("annotation", "extraction"):
         # No fact is needed, so none was lost: the fault is whatever brought in the claim.
         faults, alternatives, paths, basis, confidence = [_from_origin(inquiry, origin)], [], [], [], _FROM_ORIGIN
     close = [fault for fault in alternatives if fault.probability >= _CLOSE * faults[0].probability]
@@ -72,7 +72,7 @@ class _Writer:
         lost = [path for path in paths if (path.fate, path.operation) == (named.error_type, named.operation)]
         if named.error_type == "unknown":
             facts, missing = [path.fact for path in lost or paths], " ".join((*self._gaps, *self._untraced))
-            mechanism = "queued" if loss.operation else "gap" if self._gaps else "untraced"
+            mechanism = "queued" if self._was_queued(loss) else "gap" if self._gaps else "untraced"
             fault = worded(self._inquiry, named, mechanism, facts, missing=missing)
             return fault.model_copy(update={"probability": probability})
         arrived = any(path.fate in ("answered", "response") for path in paths)
@@ -89,6 +89,11 @@ class _Writer:
             found.append(self.fault(loss, [self.path(chances.index(max(chances)), loss)], origin))
         return found
 
+    def _was_queued(self, loss: Loss) -> bool:
+        if loss.error_type != "extraction" or loss.operation is None:
+            return False
+        return bool(self._inquiry.trace.step(loss.operation).attributes.get("queued"))
+
     def _named(self, loss: Loss) -> Loss:
         """What the trace as a whole makes of a loss that the cut leaves without an operation."""
         trace, turn = self._inquiry.trace, self._inquiry.turn
@@ -98,10 +103,16 @@ class _Writer:
             return Loss("judge", rejections[-1].id if rejections else None)
         if (loss == UNSAID and (self._gaps or self._untraced)) or turn.generate is None:
             return Loss("unknown", None)
-        if loss.error_type == "extraction" and loss.operation and trace.step(loss.operation).attributes.get("queued"):
+        if self._was_queued(loss):
             return Loss("unknown", None)
         # The write may be among what was lost.
         return Loss("unknown", None) if loss == Loss("extraction", None) and self._gaps else loss
+
+
+def _expects_nothing(inquiry: Inquiry) -> bool:
+    """Whether the right answer is to give none, as with "not mentioned" but not with "she didn't know the way"."""
+    shortlist = inquiry.shortlist
+    return abstains(shortlist.expected) and set(beyond_abstaining(shortlist.expected)) <= set(terms(shortlist.question))
 
 
 def _from_origin(inquiry: Inquiry, origin: Origin) -> Fault:

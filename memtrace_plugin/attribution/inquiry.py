@@ -20,7 +20,8 @@ from memtrace_plugin.store.trace import Trace
 
 MESSAGES_READ = 8
 """For each fact."""
-_WORTH_FOLLOWING = 0.002
+_ALWAYS_READ = 5
+_WORTH_FOLLOWING = 0.001
 
 Message = tuple[Node, Passage]
 
@@ -85,7 +86,7 @@ def _likeliest(sources: Sequence[dict[str, float]]) -> dict[str, float]:
     chosen: dict[str, float] = {}
     for probabilities in sources:
         for rank, name in enumerate(sorted(probabilities, key=lambda name: -probabilities[name])[:MESSAGES_READ]):
-            if rank < 3 or probabilities[name] >= _WORTH_FOLLOWING:
+            if rank < _ALWAYS_READ or probabilities[name] >= _WORTH_FOLLOWING:
                 chosen[name] = max(chosen.get(name, 0), probabilities[name])
     return chosen
 

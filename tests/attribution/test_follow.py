@@ -264,3 +264,21 @@ def test_chinese(others):
     turn = ask("我住在哪里？", [version], "我不知道。")
     assert (diagnose("柏林").error_type, diagnose("柏林").operation) == ("update", update.id)
     assert diagnose("花生", question="我对什么过敏？").operation == turn["retrieve"]
+
+
+def test_a_fact_about_not_knowing_is_still_a_fact(others):
+    extract, memory = tell("I was late because I didn't know the way.", "User was late because of traffic")
+    ask("Why was I late?", [memory], "Because of traffic.")
+    diagnosis = diagnose("I didn't know the way")
+    assert (diagnosis.operation, diagnosis.faults[0].facts) == (extract.id, ("I didn't know the way",))
+
+
+def test_a_search_under_other_ids_is_no_matter_of_rank(others):
+    tell(SAID, KEPT)
+    message = memtrace.variable("message", "I work at Acme.", scope="ada")
+    with memtrace.operation("add", inputs=[message], scope="ada", attributes={"filter": {"run_id": "monday"}}) as add:
+        add.output("memory", "User works at Acme", key="job")
+    turn = ask("Where do I work?", [], top_k=5, filter={"run_id": "tuesday"})
+    assert blamed(diagnose("Acme")) == [("retrieval", "scope", turn["retrieve"])]
+    turn = ask(WHERE, others, top_k=5)
+    assert blamed(diagnose()) == [("retrieval", "unreturned", turn["retrieve"])]

@@ -44,7 +44,6 @@ _EVIDENCE_OF_SAYING = (
     "topic nearby",
     "detail nearby",
     "said next to the date",
-    "restatement's words",
 )
 
 

@@ -134,6 +134,12 @@ def abstains(text: str) -> bool:
     return _ABSTENTION.search(text) is not None
 
 
+def beyond_abstaining(text: str) -> list[str]:
+    """The terms that are left of a text without its ways of saying that it has no answer."""
+    stock = terms("mentioned information conversation provided enough answer 信息")
+    return [term for term in terms(_ABSTENTION.sub(" ", text)) if term not in stock]
+
+
 def with_digits(text: str) -> str:
     """Spells numbers of several words, and Chinese numerals, in digits."""
     text = _TENS_AND_UNITS.sub(lambda match: str(NUMBERS[match[1].lower()] + NUMBERS[match[2].lower()]), text)
