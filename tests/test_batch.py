@@ -37,7 +37,7 @@ def test_diagnose_on_a_cluster_that_loses_a_worker(any_store, recorded, cli, clu
 def test_an_address_that_is_no_scheduler(recorded, cli):
     ask("Where do I live?", {}, "I do not know.")
     memtrace.expect("Oslo", correct=False)
-    refused = cli("diagnose", "--failed", "--scheduler", "nonsense://127.0.0.1:1", code=2)
+    refused = cli("diagnose", "--failed", "--scheduler", "nonsense://", code=2)
     assert "No Dask scheduler answers at" in refused.err
 
 

@@ -45,3 +45,10 @@ def _forward(method: str) -> Watcher:
                 _watchers.reset(token)
 
     return hook
+
+
+def model_name(llm: Any) -> str | None:
+    """AgentScope and LangChain put a model object where the other providers put its name."""
+    model = getattr(getattr(llm, "config", None), "model", None)
+    names = (model, getattr(model, "model_name", None), getattr(model, "model", None))
+    return next((name for name in names if isinstance(name, str)), None)

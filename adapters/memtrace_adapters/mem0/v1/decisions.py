@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from memtrace_adapters import chat
 from memtrace_adapters.calls import Hook
-from memtrace_adapters.mem0 import records
+from memtrace_adapters.mem0 import providers, records
 
 if TYPE_CHECKING:
     from memtrace_plugin.graph.kinds import OperationKind
@@ -53,7 +53,7 @@ class Write:
             return  # The description of an image, which comes before both.
         first = self._facts is None
         operation = self._extraction(messages[0]["content"]) if first else self._decision(messages[0]["content"])
-        request = {"model": _model_name(llm), "messages": list(messages), **options}
+        request = {"model": providers.model_name(llm), "messages": list(messages), **options}
         with operation, chat.claimed() as call:
             try:
                 reply = yield
@@ -137,13 +137,6 @@ class Write:
                 _KINDS[decision.event], f"mem0.{_KINDS[decision.event]}", self._ids, [decision.handle]
             ) as due:
                 due.fail(f"Mem0 did not carry out this {decision.event}: {_obstacle(decision)}.")
-
-
-def _model_name(llm: Any) -> str | None:
-    """AgentScope puts a model object where the other providers put its name."""
-    model = getattr(getattr(llm, "config", None), "model", None)
-    name = getattr(model, "model_name", model)
-    return name if isinstance(name, str) else None
 
 
 def _obstacle(decision: Decision) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from memtrace_adapters import chat, turns
 from memtrace_adapters.calls import Hook
-from memtrace_adapters.mem0 import edits, records
+from memtrace_adapters.mem0 import edits, providers, records
 from memtrace_adapters.mem0.providers import watching
 from memtrace_plugin.recording import patching
 from memtrace_plugin.store.values import clean_text
@@ -70,7 +70,7 @@ class _Write:
             try:
                 reply = yield
             finally:
-                model = _model_name(llm)
+                model = providers.model_name(llm)
                 request = {"model": model, "messages": list(messages), **options}
                 extraction.attributes.update({"model": model, "request": request, **call.attributes()})
         extraction.attributes["reply"] = reply
@@ -123,13 +123,6 @@ def _instructions(memory: Any, override: str | None) -> Variable:
         return chat.template("mem0.custom_instructions", override, setting="Memory.add(prompt=)")
     text = memory.custom_instructions or ""
     return chat.template("mem0.custom_instructions", text, setting="MemoryConfig(custom_instructions=)")
-
-
-def _model_name(llm: Any) -> str | None:
-    """AgentScope and LangChain put a model object where the other providers put its name."""
-    model = getattr(getattr(llm, "config", None), "model", None)
-    name = getattr(model, "model", model)
-    return name if isinstance(name, str) else None
 
 
 def _facts_in(reply: Any) -> list[str]:
