@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from memtrace_plugin.attribution.diagnosis import Diagnosis
-from memtrace_plugin.reporting.diagnosis_words import drawn_paths, headline, replay_lines, rows
+from memtrace_plugin.reporting.diagnosis_words import drawn_paths, headline, replay_lines, rows, sides
 from memtrace_plugin.terminal import plain, when
 
 
@@ -23,5 +23,5 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(headline=headline, rows=rows, replay_lines=replay_lines, when=when)
+    environment.filters.update(headline=headline, rows=rows, sides=sides, replay_lines=replay_lines, when=when)
     return environment.get_template("diagnosis.html.jinja")

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from memtrace_plugin.attribution.diagnosis import Diagnosis, FactPath, Fault, Origin
-from memtrace_plugin.reporting.diagnosis_words import drawn_paths, headline, replay_lines, rows
+from memtrace_plugin.reporting.diagnosis_words import drawn_paths, headline, replay_lines, rows, sides
 from memtrace_plugin.terminal import counted, one_line, plain, when
 
 _WIDTH = 400
@@ -104,9 +104,11 @@ def _path(path: FactPath) -> RenderableType:
             before, after = row.lost.before, row.lost.after
             change = _grid()
             if before:
-                change.add_row(Text("before", "dim"), _text(before.text, "green"))
+                change.add_row(Text(sides(path)[0], "dim"), _text(before.text, "green"))
             if path.fate != "judge":
-                change.add_row(Text("after", "dim"), _text(after.text, "red") if after else Text("(nothing)", "red"))
+                change.add_row(
+                    Text(sides(path)[1], "dim"), _text(after.text, "red") if after else Text("(nothing)", "red")
+                )
             lines.append(change)
         grid.add_row(Text(row.label, "bold red" if row.lost else "green"), Group(*lines))
     return _section(title, grid)

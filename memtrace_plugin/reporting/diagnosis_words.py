@@ -15,6 +15,8 @@ _CARRIED = {
     "assemble": "in prompt",
     "generate": "answered",
 }
+_SIDES = {"extraction": ("read", "wrote"), "retrieval": ("missed", "gave"), "response": ("prompt", "answer")}
+_ENDS = {"judge": "misjudged", "response": "NOT USED"}
 _KEPT_AT_EACH_END = 4
 
 
@@ -40,6 +42,11 @@ def drawn_paths(diagnosis: Diagnosis) -> list[FactPath]:
     return sorted(paths, key=lambda path: (path.fate == "answered", path.operation != diagnosis.operation))
 
 
+def sides(path: FactPath) -> tuple[str, str]:
+    """What to call the texts before and after the step that lost the fact."""
+    return _SIDES.get(path.fate, ("before", "after"))
+
+
 def rows(path: FactPath) -> list[Row]:
     found = list(_rows(path))
     if (folded := len(found) - 2 * _KEPT_AT_EACH_END) > 1:
@@ -54,7 +61,7 @@ def _rows(path: FactPath) -> Iterator[Row]:
         yield Row("found" if said.kind in ("memory", "fact") else "said", said.time, said.speaker or "", said.text)
     for hop in path.hops:
         if not hop.carried:
-            yield Row("misjudged" if path.fate == "judge" else "LOST", hop.time, hop.name or hop.kind, lost=hop)
+            yield Row(_ENDS.get(path.fate, "LOST"), hop.time, hop.name or hop.kind, lost=hop)
             continue
         text = hop.after.text if hop.after else ""
         yield Row(_CARRIED.get(hop.kind, "passed on"), hop.time, hop.name or hop.kind, "" if text == above else text)

@@ -282,3 +282,12 @@ def test_a_search_under_other_ids_is_no_matter_of_rank(others):
     assert blamed(diagnose("Acme")) == [("retrieval", "scope", turn["retrieve"])]
     turn = ask(WHERE, others, top_k=5)
     assert blamed(diagnose()) == [("retrieval", "unreturned", turn["retrieve"])]
+
+
+def test_one_sentence_of_an_episode_about_several_people(others):
+    lines = {"Teo": "I am allergic to hazelnuts.", "Ines": "I missed it because of my bassoon rehearsal."}
+    said = [memtrace.variable("message", text, speaker=name, scope="ada") for name, text in lines.items()]
+    with memtrace.operation("extract", inputs=said, scope="ada") as op:
+        op.output("memory", "Teo is allergic to hazelnuts. Ines missed it for a bassoon rehearsal.", key="episode")
+    turn = ask("Which instrument does Ines play?", [])
+    assert diagnose("bassoon").operation == turn["retrieve"]

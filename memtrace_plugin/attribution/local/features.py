@@ -213,7 +213,7 @@ def _against_source(need: Need, passage: Passage, source: Passage, matcher: Matc
     detail = _said_detail(need, said, matcher)
     likeness = matcher.share(wording(dates.without_dates(passage.text)), said)
     features = {
-        "restates the source": float(passage.text in source.restated),
+        "restates the source": float(any(passage.text in text for text in source.restated)),
         "like the source": likeness,
         "near the source": matcher.cosine(source.text, passage.text),
         "near the source's sentence": matcher.cosine(key, passage.text),

@@ -1,6 +1,8 @@
 """Reads a shortlist on this machine."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from memtrace_plugin.attribution.local import features
 from memtrace_plugin.attribution.local.matching import Matcher
@@ -47,9 +49,7 @@ class LocalProbe:
                     measures.answers[passage.id] = features.of_answer(wanted, shortlist.expected, given, self.matcher)
                 elif passage.kind != "message":
                     said = [(by_id[name], sources[name]) for name in _behind(passage, by_id) if name in sources]
-                    measures.derived[passage.id] = features.of_derived(
-                        wanted, passage, said, self.speakers, self.matcher
-                    )
+                    measures.derived[passage.id] = self._measure_derived(wanted, passage, said)
                     measures.rewrites[passage.id] = {
                         name: features.of_rewrite(wanted, by_id[name], passage, self.matcher)
                         for name in passage.inputs
@@ -77,6 +77,15 @@ class LocalProbe:
     def sources(self, wanted: Need, messages: Sequence[Passage]) -> dict[str, float]:
         """If one of these messages said the fact, the probability that it was each."""
         return source_shares(self.measure_messages(wanted, messages), self.weights)
+
+    def _measure_derived(self, wanted: Need, passage: Passage, said: Sequence[tuple[Passage, float]]) -> Features:
+        """A summary or an episode says several things, often of several people, so one sentence is read alone too."""
+        texts = dict.fromkeys((passage.text, features.key_sentence(wanted, passage.text, self.matcher)))
+        readings = [
+            features.of_derived(wanted, replace(passage, text=text), said, self.speakers, self.matcher)
+            for text in texts
+        ]
+        return max(readings, key=partial(chance, self.weights["derived" if passage.traced else "untraced"]))
 
 
 def _behind(passage: Passage, by_id: Mapping[str, Passage]) -> list[str]:
