@@ -25,7 +25,7 @@ def recognises(head: bytes) -> bool:
         # Not `ijson.parse`, whose paths take memory by the square of the nesting.
         for event, value in ijson.basic_parse(first.encode()):
             if depth == 1 and previous == ("map_key", "type"):
-                return value in _TYPES
+                return str(value).strip().lower() in _TYPES
             depth += event.startswith("start_") - event.startswith("end_")
             previous = (event, value)
     return False
@@ -41,6 +41,8 @@ def read(file: BinaryIO, name: str) -> Iterator[tuple[str, Record]]:
             if not text:
                 continue
             fields = json.loads(text)
+            if isinstance(fields, dict) and "type" in fields:
+                fields["type"] = str(fields["type"]).strip().lower()
             if isinstance(fields, dict) and fields.get("type") == "header":
                 _check_format(Header.model_validate(fields), name)
             else:

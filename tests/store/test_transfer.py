@@ -120,7 +120,8 @@ def test_a_scopes_export_holds_what_its_operations_name_and_no_more(any_store, c
 
 
 def test_a_file_as_windows_saves_it(cli):
-    lines = [json.dumps(record, ensure_ascii=False) for record in (MESSAGE, {**MEMORY, "kind": "Memory"}, ADD)]
+    typed = [{**MESSAGE, "type": "VARIABLE"}, {**MEMORY, "kind": "Memory"}, ADD]
+    lines = [json.dumps(record, ensure_ascii=False) for record in typed]
     Path("saved.txt").write_bytes(("\r\n" + "\r\n\r\n".join(lines)).encode("utf-8-sig"))
     cli("import", "saved.txt")
     assert said(cli("export").rows) == said([MESSAGE, MEMORY, {**ADD, "status": "ok"}])
