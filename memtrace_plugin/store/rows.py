@@ -112,7 +112,8 @@ class Rows:
 
     def details(self, fields: Mapping[str, Any]) -> tuple[str | None, bytes | None]:
         """The fields that have no column: as JSON if that is short, else by its digest."""
-        written = _to_lines(fields)
+        # A raw line break is only ever a separator. Those between objects are enough, and fewer lines cost less.
+        written = _to_lines(fields).replace(',\n"', ',"')
         return (None, self.text(written)) if len(written) > _INLINE else (written, None)
 
     def text(self, text: str) -> bytes:

@@ -14,7 +14,13 @@ _ANSWERS = (
     ("hotel", r"at the (Hotel \w+)", "You are staying at the {}."),
     ("dog", r"dog's name is (\w+)", "Your dog is called {}."),
 )
-_THIRD_PERSON = ((r"\bI am\b", "User is"), (r"\bI (\w+)", r"User \1s"), (r"\b[Mm]y\b", "User's"), (r"\bam\b", "is"))
+_THIRD_PERSON = (
+    (r"\bI am\b", "User is"),
+    (r"\bI go\b", "User goes"),
+    (r"\bI (\w+)", r"User \1s"),
+    (r"\b[Mm]y\b", "User's"),
+    (r"\bam\b", "is"),
+)
 _FILLERS = frozenset(("user", "the", "and", "but", "for", "what", "when", "where", "which"))
 
 
