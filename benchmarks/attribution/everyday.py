@@ -1,6 +1,7 @@
 """Short first-person chats in English and Chinese, in which each fact of `everyday.txt` goes wrong in every way."""
 
 import random
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,7 +131,9 @@ def _play(
         negated = fact.memory.format(f"不是{fact.true}" if fact.chinese else f"not {fact.true}")
         spoiled = {"missed": None, "extracted vaguely": fact.vague, "extracted negated": negated}
         spoiled["given to another"] = _of_a_neighbour(fact.memory.format(fact.true))
-        extracted = spoiled.get(way, fact.memory.format(fact.true))
+        # Extractors seldom keep to the user's words, and many call the user by name.
+        kept = chance.choice([fact.memory, re.sub("^(The u|U)ser", "Ada", fact.reworded)]).format(fact.true)
+        extracted = spoiled.get(way, kept)
         message, extract, memory = tell(fact.said.format(fact.true), extracted)
         lost, evidence = fault("extraction", extract), [message["id"]]
         if way.startswith("reworded"):

@@ -36,7 +36,12 @@ def conclude(
     if origin and _expects_nothing(inquiry) and main.error_type in ("annotation", "extraction"):
         # No fact is needed, so none was lost: the fault is whatever brought in the claim.
         faults, alternatives, paths, basis, confidence = [_from_origin(inquiry, origin)], [], [], [], _FROM_ORIGIN
-    close = [fault for fault in alternatives if fault.probability >= _CLOSE * faults[0].probability]
+    # Calibration may raise the main fault's probability, which leaves that much less for any other.
+    rivals = [
+        each.model_copy(update={"probability": round(min(each.probability, 1 - confidence), 4)})
+        for each in alternatives
+    ]
+    close = [fault for fault in rivals if fault.probability >= _CLOSE * confidence]
     answer = inquiry.turn.answer
     return Diagnosis(
         case=case.case or answer.id,
@@ -51,7 +56,7 @@ def conclude(
         confidence=round(confidence, 4),
         faults=tuple(faults),
         runner_up=next(iter(close), None),
-        alternatives=tuple(alternatives),
+        alternatives=tuple(rivals),
         paths=tuple(paths),
         origin=origin,
         basis=tuple(basis),

@@ -70,7 +70,7 @@ class _Placer:
             reader = late[0] if late else turn.assemble
         if reader and reader.kind in ("update", "summarize", "delete") and node.kind in ("memory", "message"):
             return Loss("update", reader.id)
-        return Loss("response" if reader and reader.kind == "generate" else "retrieval", reader and reader.id)
+        return Loss("response" if reader and reader.kind == "generate" else "retrieval", reader.id if reader else None)
 
     def _unstored(self, node: Node) -> Placing:
         """A message, a fact, or the window of another conversation, which no retrieval can reach."""
@@ -84,7 +84,7 @@ class _Placer:
         readers = [step for step in self._trace.consumers(node.id) if self._turn.follows(step)]
         around = enclosing(self._trace, next(iter(readers), None))
         span = next((step for step in around if step.attributes.get("turn")), None)
-        return Stage.SAID, Loss("extraction", span and span.id)
+        return Stage.SAID, Loss("extraction", span.id if span else None)
 
     def _stored(self, node: Node) -> Placing:
         turn = self._turn

@@ -117,7 +117,7 @@ class Diagnoser:
 
         priors = {pair: reading.probability for pair, reading in local.items()}
         try:
-            return ModelProbe(self._client, self._options.tokens).read(replace(inquiry.shortlist, local=priors))
+            return ModelProbe(self._client, self._options.tokens).read(replace(inquiry.shortlist, local=priors), local)
         except ModelError as error:
             return Readings({}, notes=(phrase("basis", "model_failed", model=self._client.model, error=error),))
 

@@ -51,7 +51,7 @@ def path_of(inquiry: Inquiry, need: Need, outlook: Outlook, loss: Loss | None) -
     return FactPath(
         fact=need.fact,
         fate=loss.error_type if loss else "answered",
-        operation=loss and loss.operation,
+        operation=loss.operation if loss else None,
         probability=min(1.0, outlook.likelihood(loss)),
         said=said,
         hops=tuple(hops),

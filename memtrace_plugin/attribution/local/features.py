@@ -227,6 +227,11 @@ def _against_source(need: Need, passage: Passage, source: Passage, matcher: Matc
         features["person changed"] = float(
             kept_of not in (None, told_of) and _about_another(need, passage.text, matcher)
         )
+    if need.detail and need.detail.keys() <= found.keys() & said.keys():
+        # The very words of the answer, taken from the message that said them, leave little doubt.
+        sound = not (features["denial added"] or _about_another(need, passage.text, matcher))
+        features["all detail from the source"] = float(sound)
+        features["name from the source"] = float(sound and any(said[term].exact for term in need.detail))
     if need.period:
         # Where the source only implies the date, a text that implies it in the same way loses nothing.
         told, kept = (_date_measures(need.period, each)["date given"] for each in (source, passage))

@@ -1,5 +1,6 @@
 """Finds the dates that a text names, in English or Chinese, and resolves relative ones against when it was said."""
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +9,7 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 from dateutil.parser import parserinfo
-from dateutil.relativedelta import relativedelta, weekdays
+from dateutil.relativedelta import FR, MO, SA, SU, TH, TU, WE, relativedelta
 
 from memtrace_plugin.attribution.text.words import NUMBERS, with_digits
 
@@ -62,7 +63,7 @@ class Period:
         distance = self.distance(wanted)
         if distance > slack:
             return 0.0
-        return (0.5 if distance else 1.0) * min(1.0, 2 * wanted.days / self.days) ** 0.5
+        return (0.5 if distance else 1.0) * math.sqrt(min(1.0, 2 * wanted.days / self.days))
 
     def _dated_like(self, other: "Period") -> "Period":
         if self.first.year > _ANY_YEAR + 1 or other.first.year <= _ANY_YEAR + 1:
@@ -239,5 +240,5 @@ def _shifted(today: date, unit: str, steps: int) -> Period:
         return _lasting(date(today.year + steps, 1, 1), months=12)
     if unit in _SEASONS:
         return _lasting(date(today.year + steps, _SEASONS[unit], 1), months=3)
-    weekday = weekdays[_NAMES.weekday(unit[:3]) or 0]
+    weekday = (MO, TU, WE, TH, FR, SA, SU)[_NAMES.weekday(unit[:3]) or 0]
     return day(today + relativedelta(days=max(-1, min(steps, 1)), weekday=weekday(steps or 1)))

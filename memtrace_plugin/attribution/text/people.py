@@ -21,7 +21,7 @@ _PERSON = re.compile(
 
 def named_speakers(text: str, speakers: Collection[str]) -> list[str]:
     """The speakers that a text names, in order. A name may be cut short, as Mel for Melanie."""
-    places = {}
+    places: dict[str, int] = {}
     for speaker in speakers:
         short = rf"\b{re.escape(speaker[:3])}\w*" if speaker.isascii() else re.escape(speaker)
         for match in re.finditer(short, text):
