@@ -17,7 +17,7 @@ from memtrace_plugin.attribution.text.words import abstains, is_past, negates, t
 _CLAUSE = re.compile(r"[,;，；—–]|: | - |\b(?:but|and|so|because)\b")
 _ASKS_WHO = re.compile(r"\bwho(?:['’]s| is| was)\b|是谁", re.IGNORECASE)
 _DENIAL_REACH = 6
-_WORTH_COMPARING = 0.02
+WORTH_COMPARING = 0.02
 """A message less likely than this to be the source is not compared with the texts made from it."""
 
 
@@ -73,7 +73,7 @@ def of_derived(
     }
     features["detail from elsewhere"] = features.get("detail in other words", 0) * (1 - from_source)
     for source, probability in sources:
-        if probability >= _WORTH_COMPARING:
+        if probability >= WORTH_COMPARING:
             for name, value in _against_source(need, passage, source, matcher).items():
                 features[name] = features.get(name, 0) + probability * value
     return features

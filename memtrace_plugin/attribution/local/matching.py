@@ -62,23 +62,23 @@ class Matcher:
     def _stand_ins(self, embedder: Embedder, word: Word, others: list[Word]) -> list[float]:
         """How well each of the others stands for a word."""
         known = self._pairs.setdefault(word, {})
-        if new := [other for other in others if other not in known]:
-            known |= dict.fromkeys(new, 0.0)
-            # Chinese has no capitals to tell a name by, so a like word of its own script is no evidence.
-            new = [other for other in new if not (word.han and other.han)]
-        if new:
+        new = [other for other in others if other not in known]
+        known |= dict.fromkeys(new, 0.0)
+        # Paris is near Berlin and 3 near 4, so only a translation may stand for a name or a number. Chinese has no
+        # capitals to tell a name by.
+        if new := [other for other in new if word.han != other.han or not (word.exact or other.exact or word.han)]:
             cosines = embedder.embed([other.spelling for other in new]) @ embedder.vector(word.spelling)
             for other, cosine in zip(new, cosines.tolist(), strict=True):
-                # Paris is near Berlin and 3 near 4, so only a translation may stand for a name or a number.
-                translated = word.han != other.han and cosine > _SYNONYM
-                may_stand = translated or not (word.exact or other.exact or word.han or other.han)
-                known[other] = min(1.0, max(0.0, (cosine - _UNRELATED) / (_SYNONYM - _UNRELATED))) * may_stand
+                if word.han == other.han or cosine > _SYNONYM:
+                    known[other] = min(1.0, max(0.0, (cosine - _UNRELATED) / (_SYNONYM - _UNRELATED)))
         return [known[other] for other in others]
 
     def prepare(self, texts: Sequence[str]) -> None:
         """Embeds these texts and their words together, which is faster than one by one as they come up."""
         if self.embedder:
-            spellings = (word.spelling for text in texts for word in wording(text).values() if not word.han)
+            spellings = (
+                word.spelling for text in texts for word in wording(text).values() if not (word.han or word.exact)
+            )
             self.embedder.prepare([*texts, *spellings])
 
     def cosine(self, one: str, other: str) -> float:

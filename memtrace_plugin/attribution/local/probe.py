@@ -43,6 +43,8 @@ class LocalProbe:
         for wanted in self.needs(shortlist.question, shortlist.expected, shortlist.facts, given):
             messages = self.measure_messages(wanted, [each for each in shortlist.passages if each.kind == "message"])
             sources = source_shares(messages, self.weights)
+            read = (each for name, each in by_id.items() if sources.get(name, 1.0) >= features.WORTH_COMPARING)
+            self.matcher.prepare([features.key_sentence(wanted, each.text, self.matcher) for each in read])
             measures = Measures(messages, {}, {}, {}, untraced)
             for passage in shortlist.passages:
                 if passage.kind == "answer":

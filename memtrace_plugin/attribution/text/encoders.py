@@ -16,7 +16,7 @@ Encoder = Callable[[Sequence[str]], Vectors]
 
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
 _MOST_TOKENS = 160
-_WORTH_THREADS = 8
+_WORTH_THREADS = 2
 
 
 def open_encoder(folder: Path) -> Encoder:
