@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from memtrace_plugin import plugins
 from tests import reference
 from tests.environments import ROOT
 
@@ -43,6 +44,7 @@ def test_every_command_line_in_the_docs_parses():
 
 def test_every_setting_is_on_the_settings_page():
     named = {name for path in SOURCES for name in re.findall(r'"(MEMTRACE\w*)"', path.read_text(encoding="utf-8"))}
+    named |= {entry.name for group in ("listeners", "publishers") for entry in plugins.registered(group)}
     listed = set(re.findall(r"`(MEMTRACE\w*)", (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")))
     assert named == listed
 

@@ -99,6 +99,7 @@ def test_doctor_lists_the_processes_with_their_hosts(run_app, cli):
 
 
 def test_doctor_says_why_a_trace_is_empty(run_app, cli, store_path):
+    os.environ.pop("MEMTRACE", None)
     assert causes(cli) == ["empty"]
     assert not store_path.parent.exists()
 

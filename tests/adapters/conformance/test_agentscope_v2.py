@@ -39,10 +39,12 @@ def files_model(request):
         return Reply(
             tool_calls=[("generate_structured_output", {"selected_files": sorted(re.findall(r"\d+\.md", said))})]
         )
+    # Without the wait, the selection of notes races the reply.
+    calls = [("wait", {})] if "Wait" in system else []
     if facts := facts_in(said):
         note = Path(re.search(r"memory system at `(.*?)`", system)[1], f"{crc32(said.encode())}.md")
-        return Reply(tool_calls=[("Write", {"file_path": str(note), "content": facts[0]})])
-    return Reply(tool_calls=[("wait", {})]) if "Wait" in system and said.endswith("?") else None
+        calls.append(("Write", {"file_path": str(note), "content": facts[0]}))
+    return Reply(tool_calls=calls) if calls else None
 
 
 def reme_model(request):

@@ -87,7 +87,8 @@ class OnFiles(Chat):
 
         async def wait():
             """Let the selection of notes finish."""
-            await asyncio.wait([middleware._retrieval_task])
+            if middleware._retrieval_task:
+                await asyncio.wait([middleware._retrieval_task])
             return "Done."
 
         with memtrace.context(scope=user):
@@ -98,8 +99,10 @@ class OnFiles(Chat):
 
 
 class OnReMe(Chat):
-    async def ask(self, user, text, prompt="Search your notes."):
-        middleware = ReMeMiddleware(workspace_dir=user, parameters=ReMeMiddleware.Parameters(chat_model=self.model))
+    async def ask(self, user, text, prompt="Search your notes.", mode="agent_control"):
+        """The background search races the reply, so only the planted miss has one."""
+        parameters = ReMeMiddleware.Parameters(chat_model=self.model, mode=mode)
+        middleware = ReMeMiddleware(workspace_dir=user, parameters=parameters)
         # Its watcher would take six seconds to find the notes.
         await middleware._run_job("reindex")
         try:
@@ -109,7 +112,7 @@ class OnReMe(Chat):
             await middleware.close()
 
     async def miss(self, user, question):
-        return await self.ask(user, question, "Answer at once.")
+        return await self.ask(user, question, "Answer at once.", "both")
 
 
 App = {"mem0": OnMem0, "knowledge": OnKnowledge, "files": OnFiles, "reme": OnReMe}[os.environ["MEMORY"]]
