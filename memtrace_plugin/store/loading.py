@@ -27,7 +27,12 @@ NODES = select(variables, _PRODUCER.scalar_subquery(), text_table.c.body).outerj
     and_(variables.c.size <= texts.WHOLE, text_table.c.digest == variables.c.digest, text_table.c.branch == 0),
 )
 _NODES_BY_ID = NODES.where(variables.c.id.in_(VALUES))
-_KEYED_BY_DIGEST = NODES.where(variables.c.digest.in_(VALUES), variables.c.key.is_not(None))
+# The key only filters, which `|| ''` tells the planner: one key, such as "profile", may be every user's.
+_KEYED_BY_DIGEST = NODES.where(
+    variables.c.digest.in_(VALUES),
+    variables.c.key.is_not(None),
+    (variables.c.key + "").in_(bindparam("keys", expanding=True)),
+)
 _STEPS_BY_ID = select(operations).where(operations.c.id.in_(VALUES))
 _EDGES_OUT = select(edges).where(edges.c.variable.in_(VALUES))
 _LINEAGE_SEARCH = 200
@@ -41,7 +46,7 @@ class Loader:
         self._nodes: dict[str, Node] = {}
         self._steps: dict[str, Step] = {}
         self._unjoined: dict[str, Step] = {}
-        self._keyed: dict[bytes, list[Node]] = {}
+        self._keyed: dict[tuple[bytes, str | None], list[Node]] = {}
         self._families: dict[tuple[str, str | None], list[Node]] = {}
         self._users: dict[str, list[Step]] = {}
         self._pieces: dict[bytes, texts.Piece] = {}
@@ -114,10 +119,13 @@ class Loader:
         return [self._unjoined[name] for name in wanted if name in self._unjoined]
 
     def _load_twins(self, nodes: Iterable[Node]) -> None:
-        digests = {node.digest for node in nodes if node.key is not None and node.digest not in self._keyed}
-        self._keyed.update((digest, []) for digest in digests)
-        for twin in self._keep_nodes(self._among(_KEYED_BY_DIGEST, digests)):
-            self._keyed[twin.digest].append(twin)
+        pairs = dict.fromkeys((node.digest, node.key) for node in nodes if node.key is not None)
+        for group in in_groups(pair for pair in pairs if pair not in self._keyed):
+            found: dict[tuple[bytes, str | None], list[Node]] = {pair: [] for pair in group}
+            digests, keys = (list(set(column)) for column in zip(*group, strict=True))
+            for twin in self._keep_nodes(self.store.query(_KEYED_BY_DIGEST, {"values": digests, "keys": keys})):
+                found.get((twin.digest, twin.key), []).append(twin)
+            self._keyed |= found
 
     def twins(self, node: Node) -> list[Node]:
         """The other variables with this one's key and text: a hit's writes, or a write's hits."""
@@ -126,9 +134,9 @@ class Loader:
         self._load_twins([node])
         return [
             twin
-            for twin in self._keyed[node.digest]
+            for twin in self._keyed[node.digest, node.key]
             if twin is not node
-            and (twin.key, twin.experiment) == (node.key, node.experiment)
+            and twin.experiment == node.experiment
             and (twin.space == node.space or None in (twin.space, node.space))
         ]
 
