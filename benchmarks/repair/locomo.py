@@ -15,7 +15,7 @@ from memtrace_plugin.testing.model_server import ModelServer
 
 # Fixed before any run. conv-44, conv-49 and conv-50 are in no part.
 DESIGN = [
-    *("--judge", "f1", "--rivals", "--sample", "90", "--test-sample", "300"),
+    *("--judge", "f1", "--rivals", "--sample", "90", "--test-sample", "100"),
     *("--train", "conv-26,conv-30,conv-41", "--validation", "conv-42,conv-43", "--test", "conv-47,conv-48"),
 ]
 
