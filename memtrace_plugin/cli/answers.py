@@ -17,13 +17,10 @@ def answers(
 ) -> None:
     """List the recorded answers, oldest first."""
     from memtrace_plugin.cli import output
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         found = trace.answers(selection, newest=True, limit=last)[::-1]
         trace.producers(answer.id for answer in found)
         rows = [(answer, asked.text if (asked := trace.question(answer)) else None) for answer in found]
@@ -49,13 +46,10 @@ def scopes(
 ) -> None:
     """List the users in the trace."""
     from memtrace_plugin.cli import output
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         found = trace.scopes(selection)
     if json:
         for summary in found:

@@ -27,17 +27,14 @@ def cases(
     from memtrace_plugin.files import replacing
     from memtrace_plugin.repair.corrections import find_corrections
     from memtrace_plugin.reporting.spreadsheet import write_csv
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     if out and out.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(f"Cannot tell the format of {out.name}: end its name in .csv or .jsonl.")
     if out and out.exists():
         raise InputError(f"{out} exists, and may hold your edits: remove it or name another file.")
     selection = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         cells = [
             (
                 each.answer.id,

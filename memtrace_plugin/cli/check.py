@@ -30,8 +30,7 @@ def check(
     from memtrace_plugin.cli import output
     from memtrace_plugin.graph.view import EVERYTHING, Selection
     from memtrace_plugin.reporting.check_terminal import finding_screen, tally
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
     skipped = api.named(skip or ())
@@ -40,9 +39,7 @@ def check(
         raise InputError("--skip leaves no rule to run: skip fewer.")
     if each and scheduler:
         raise InputError("--each runs on this machine only: leave out --scheduler, or --each.")
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         if not trace.find_steps(selection, limit=1):
             if selection != EVERYTHING and not trace.find_steps(Selection(scope, experiment), limit=1):
                 raise InputError("No operation is in this selection: `memtrace scopes` lists what the trace holds.")

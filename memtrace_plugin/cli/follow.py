@@ -28,13 +28,10 @@ def follow(
     from memtrace_plugin.attribution.provenance.follow import follow as fates_of
     from memtrace_plugin.cli import output
     from memtrace_plugin.reporting.provenance_terminal import follow_screen
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         selection = _one_user(trace, selection)
         found = fates_of(trace, " ".join(text), selection, limit)
         if json:

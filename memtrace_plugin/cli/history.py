@@ -22,13 +22,10 @@ def history(
     from memtrace_plugin.attribution.provenance.history import history as revisions_of
     from memtrace_plugin.cli import output
     from memtrace_plugin.reporting.lineage_terminal import history_screen
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     period = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         found = trace.resolve(memory, ["memory"], options.selection(scope, experiment))
         revisions = revisions_of(trace, found, last=last, period=period)
     if json:

@@ -25,13 +25,10 @@ def impact(
     from memtrace_plugin.cli import output
     from memtrace_plugin.repair.mend import retractions
     from memtrace_plugin.reporting.provenance_terminal import impact_screen
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         start = trace.resolve(reference, selection=selection)
         named = reference.strip()
         by_key = start.kind == "memory" and (start.key or "").startswith(named) and not start.id.startswith(named)

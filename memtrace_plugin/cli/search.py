@@ -34,15 +34,12 @@ def search(
     from memtrace_plugin.attribution.provenance.search import search as find
     from memtrace_plugin.cli import output
     from memtrace_plugin.reporting.provenance_terminal import search_screen
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
     now = at is not None and at.strip().lower() == "now"
     moment = datetime.now().astimezone() if now else options.moment("--at", at, end_of_day=True)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         with output.console(stderr=True).status("Indexing what is new"):
             found = find(trace, " ".join(text or ()), selection, kind or (), moment, limit + 1)
         if json:

@@ -21,13 +21,10 @@ def why(
     from memtrace_plugin.attribution.provenance.why import why as explain
     from memtrace_plugin.cli import output
     from memtrace_plugin.reporting.lineage_terminal import why_screen
-    from memtrace_plugin.store.opening import open_store
-    from memtrace_plugin.store.trace import Trace
+    from memtrace_plugin.store.trace import open_trace
 
     selection = options.selection(scope, experiment, since, until)
-    with open_store() as store:
-        trace = Trace(store)
-        trace.refuse_empty()
+    with open_trace() as trace:
         found = explain(trace, trace.answer(answer, selection))
     if json:
         output.emit(found.model_dump(mode="json"))

@@ -1,6 +1,7 @@
 """The graph in a store, read lazily. A `Trace` keeps what it has loaded, so make a new one to see new records."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cmp_to_key
 from itertools import pairwise
@@ -16,7 +17,7 @@ from memtrace_plugin.graph.times import restore
 from memtrace_plugin.graph.view import EVERYTHING, Node, Selection, Step
 from memtrace_plugin.store import notes
 from memtrace_plugin.store.loading import IS_WRITTEN, NODES, VALUES, Loader
-from memtrace_plugin.store.opening import Store
+from memtrace_plugin.store.opening import Store, open_store
 from memtrace_plugin.store.selecting import selected
 from memtrace_plugin.store.tables import aliases, operations, variables
 from memtrace_plugin.store.values import clean_name
@@ -313,3 +314,12 @@ class Trace(Loader):
     def gaps(self, scope: str | None, experiment: str | None = None) -> list[Gap]:
         """The gaps that may touch this scope."""
         return notes.gaps(self.store, scope, experiment)
+
+
+@contextmanager
+def open_trace() -> Iterator[Trace]:
+    """The trace at MEMTRACE_STORE, for a command that has nothing to say of an empty one."""
+    with open_store() as store:
+        trace = Trace(store)
+        trace.refuse_empty()
+        yield trace
